@@ -1,0 +1,1 @@
+"""From a text file to a GPT streaming tokens from an ESP32."""

@@ -1,0 +1,3 @@
+from esptgpt.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""A model file and its memory plan to headers, projects and libraries."""

@@ -1,0 +1,1 @@
+"""Building, flashing, monitoring and emulating boards."""

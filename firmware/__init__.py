@@ -1,0 +1,1 @@
+"""The C sources: engine, kernels, console and ports."""

@@ -1,0 +1,1 @@
+"""A float checkpoint to a quantized model file."""

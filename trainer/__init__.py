@@ -1,0 +1,1 @@
+"""Text, or someone else's weights, to a float checkpoint."""

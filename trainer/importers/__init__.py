@@ -1,0 +1,1 @@
+"""Other projects' model files to a float checkpoint."""
