@@ -1,8 +1,9 @@
 """A quantized model in plain arrays: what the quantizer hands to the file writer.
 
 The engine computes with these weights as the float decoder would, except that it rounds to INT8 (-127 to 127):
-the input of every matrix, and each head's query after rotation and multiplication by `key_steps`, with a step of
-the vector's largest magnitude over 127; and keys after rotation and values, with the fixed steps given here.
+the input of every matrix, with a step of the vector's largest magnitude over 127; keys after rotation and values,
+with the fixed steps given here; and each head's query, after rotation and multiplication by
+`key_steps * score_scale * 64 / ln 2`, with the smallest power of two as its step that keeps it below 128.
 Everything else keeps about 15 bits.
 """
 
