@@ -92,11 +92,9 @@ def _stack(
 ) -> NDArray[np.float32]:
     *block, module, kind = name.split(".")
     sources = [f"{source.format(*block[1:])}.{kind}" for source in names.get(module, module).split()]
-    rows = (
-        [shape.query_width, shape.kv_width, shape.kv_width]
-        if len(sources) == 3
-        else [size[0] // len(sources)] * len(sources)
-    )
+    rows = [size[0] // len(sources)] * len(sources)
+    if module == "qkv" and len(sources) > 1:
+        rows = [shape.query_width, shape.kv_width, shape.kv_width]
     parts = []
     for source, count in zip(sources, rows, strict=True):
         if source not in tensors and kind == "weight":

@@ -46,7 +46,8 @@ def _no_tokenizer(path: Path) -> EsptgptError:
 
 
 def _read_llama2c(path: Path) -> Tokenizer:
-    data, names, scores, at = read_small(path), [], [], 4
+    names: list[str] = []
+    data, scores, at = read_small(path), [], 4
     try:
         while at < len(data) and len(names) <= LIMITS["vocab"]:
             score, size = struct.unpack_from("<fI", data, at)
@@ -102,9 +103,8 @@ def _read_json(path: Path) -> Tokenizer:
     rules, is_byte_level = _rules(file)
     if not is_byte_level and not model.get("byte_fallback", bool, False):
         raise unsupported(path, "BPE that is neither byte-level nor has byte fallback")
-    return with_usual_ends(
-        (byte_level if is_byte_level else sentencepiece)(path, names, specials, merges, rules), names
-    )
+    make = byte_level if is_byte_level else sentencepiece
+    return with_usual_ends(make(path, names, specials, merges, rules), names)
 
 
 def _rules(file: Settings) -> tuple[Rule, bool]:
@@ -116,12 +116,11 @@ def _rules(file: Settings) -> tuple[Rule, bool]:
     ]
     unless_spaced = Rule.LEADING_SPACE | Rule.UNLESS_SPACED
     match steps:
-        case [{"type": "ByteLevel"} as step] if step.get("use_regex", True):
+        case [*_, {"type": "ByteLevel", "use_regex": False}]:
+            pass
+        case [{"type": "ByteLevel"} as step]:
             return unless_spaced if step.get("add_prefix_space") else Rule(0), True
-        case [
-            {"type": "Digits", "individual_digits": True},
-            {"type": "ByteLevel", "add_prefix_space": False} as step,
-        ] if step.get("use_regex", True):
+        case [{"type": "Digits", "individual_digits": True}, {"type": "ByteLevel", "add_prefix_space": False}]:
             return Rule.SPLIT_DIGITS, True
         case [{"type": "Prepend", "prepend": "▁"}, {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}]:
             return Rule.LEADING_SPACE, False
@@ -139,10 +138,8 @@ def _read_vocab_and_merges(vocab: Settings) -> Tokenizer:
     path = vocab.origin.with_name("merges.txt")
     if not path.is_file():
         raise EsptgptError(f"{vocab.origin} has no merges.txt beside it.", "Put the model's own there.")
-    lines = read_small(path).decode("utf-8-sig", "replace").splitlines()
-    merges = parse_merges(
-        path, [line.strip(" \t") for line in lines if line.strip() and not line.startswith("#version")]
-    )
+    lines = map(str.strip, read_small(path).decode("utf-8-sig", "replace").splitlines())
+    merges = parse_merges(path, [line for line in lines if line and not line.startswith("#version")])
     names = _in_order(vocab.origin, dict(vocab.values))
     # A long token that no merge makes is special, or else shows that merges are missing.
     made = {left + right for left, right in merges}
