@@ -12,6 +12,7 @@ from gguf import GGMLQuantizationType
 from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import normalizers, pre_tokenizers
+from transformers import AutoTokenizer
 from transformers.tokenization_utils_base import generate_merges
 
 import support
@@ -186,6 +187,18 @@ def test_token_ids(tmp_path, kind):
 
     check(foreign.PROSE)
     given(texts)(check)()
+
+
+@pytest.mark.parametrize("add_prefix_space", [True, False])
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+def test_token_ids_of_a_folder_as_transformers_loads_it(tmp_path, family, add_prefix_space):
+    foreign.save_folder(tmp_path, foreign.random_model(family))
+    if family == "llama":
+        llama_json(legacy=False).save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"add_prefix_space": add_prefix_space}))
+    theirs, ours = AutoTokenizer.from_pretrained(tmp_path), read_model(tmp_path).tokenizer
+    for text in ("the object", " the  object\n"):
+        assert ours.encode(text).tolist() == theirs.encode(text, add_special_tokens=False)
 
 
 def test_merges_go_by_rank_and_a_token_they_cannot_reach_is_never_used(tmp_path):

@@ -1,11 +1,13 @@
 """Hugging Face's GPT-2, GPT-Neo and Llama, from a folder or the hub."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from esptgpt.core.checkpoint import Checkpoint
 from esptgpt.core.errors import EsptgptError
 from esptgpt.core.shape import Shape
+from esptgpt.core.tokenizer import Rule, Tokenizer
 from esptgpt.trainer.importers.assembly import Tensors, assemble, checked_shape, matched, with_ends
 from esptgpt.trainer.importers.refusals import Settings, damaged, unsupported
 from esptgpt.trainer.importers.tokenizer_files import FOLDER_NAMES, find_tokenizer, read_tokenizer
@@ -63,9 +65,9 @@ def read(fetch: Fetch, tokenizer_path: Path | None) -> Checkpoint:
     shape = shape_of(config)
 
     if not tokenizer_path:
-        fetch([*FOLDER_NAMES, "merges.txt"])
+        fetch([*FOLDER_NAMES, "merges.txt", "tokenizer_config.json"])
     found = find_tokenizer(folder, tokenizer_path, [folder / name for name in FOLDER_NAMES])
-    tokenizer = matched(folder, shape.vocab, read_tokenizer(found), found)
+    tokenizer = matched(folder, shape.vocab, _with_configured_space(read_tokenizer(found), found), found)
     tokenizer = with_ends(tokenizer, config.values.get("bos_token_id"), config.values.get("eos_token_id"))
 
     tensors = _read_tensors(fetch)
@@ -79,6 +81,16 @@ def read(fetch: Fetch, tokenizer_path: Path | None) -> Checkpoint:
     if family == "gpt2" and config.get("scale_attn_by_inverse_layer_idx", bool, False):
         _scale_by_layer(checkpoint)
     return checkpoint
+
+
+def _with_configured_space(tokenizer: Tokenizer, path: Path) -> Tokenizer:
+    """In `transformers`, this setting overrides the tokenizer's own file."""
+    config = path.with_name("tokenizer_config.json")
+    adds_space = Rule.LEADING_SPACE in tokenizer.rules
+    if not config.is_file() or Settings.from_json(config).get("add_prefix_space", bool, adds_space) == adds_space:
+        return tokenizer
+    spaced = Rule.LEADING_SPACE | Rule.UNLESS_SPACED
+    return replace(tokenizer, rules=tokenizer.rules & ~spaced if adds_space else tokenizer.rules | spaced)
 
 
 def _read_tensors(fetch: Fetch) -> Tensors:
