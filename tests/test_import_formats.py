@@ -195,7 +195,9 @@ def test_token_ids_of_a_folder_as_transformers_loads_it(tmp_path, family, add_pr
     foreign.save_folder(tmp_path, foreign.random_model(family))
     if family == "llama":
         llama_json(legacy=False).save(str(tmp_path / "tokenizer.json"))
-    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"add_prefix_space": add_prefix_space}))
+    kind = {"gpt2": "GPT2Tokenizer", "llama": "LlamaTokenizer"}[family]
+    settings = {"add_prefix_space": add_prefix_space, "tokenizer_class": kind}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
     theirs, ours = AutoTokenizer.from_pretrained(tmp_path), read_model(tmp_path).tokenizer
     for text in ("the object", " the  object\n"):
         assert ours.encode(text).tolist() == theirs.encode(text, add_special_tokens=False)
