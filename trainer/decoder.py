@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from esptgpt.core.checkpoint import Checkpoint
 from esptgpt.core.shape import Shape
+from esptgpt.trainer.layers import RmsNorm, SquaredRelu, add_with_dropout, attend, rotary_turns, rotate
 
 
 class Norm(nn.Module):
@@ -20,7 +21,7 @@ class Norm(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if self.shape.norm == "layer":
             return functional.layer_norm(x, self.weight.shape, self.weight, self.bias, self.shape.norm_epsilon)
-        x = functional.rms_norm(x, self.weight.shape, self.weight, self.shape.norm_epsilon)
+        x = RmsNorm.apply(x, self.weight.type_as(x), self.shape.norm_epsilon)
         return x if self.bias is None else x + self.bias
 
 
@@ -33,13 +34,7 @@ class Attention(nn.Module):
         self.window = shape.window(layer)
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        time = query.shape[2]
-        mask = None
-        if self.window < time:
-            mask = torch.ones(time, time, dtype=torch.bool, device=query.device).tril().triu(1 - self.window)
-        return functional.scaled_dot_product_attention(
-            query, key, value, mask, is_causal=mask is None, scale=self.scale, enable_gqa=True
-        )
+        return attend(query, key, value, self.scale, self.window)
 
 
 class Block(nn.Module):
@@ -52,23 +47,24 @@ class Block(nn.Module):
         self.qkv, self.out, self.up, self.down = (
             nn.Linear(columns, rows, shape.biases) for rows, columns in shape.block_matrices().values()
         )
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = dropout
 
     def forward(self, x: Tensor, turns: Tensor | None) -> Tensor:
         shape = self.shape
-        heads = self.qkv(self.attention_norm(x)).unflatten(-1, (-1, shape.head_size)).transpose(1, 2)
-        query, key, value = heads.split([shape.heads, shape.kv_heads, shape.kv_heads], dim=1)
+        heads = self.qkv(self.attention_norm(x)).unflatten(-1, (-1, shape.head_size))
+        query, key, value = (part.transpose(1, 2) for part in heads.split([shape.heads, *[shape.kv_heads] * 2], dim=2))
         if turns is not None:
             query, key = rotate(query, turns), rotate(key, turns)
-        x = x + self.dropout(self.out(self.attention(query, key, value).transpose(1, 2).flatten(2)))
-        return x + self.dropout(self.down(self.activate(self.up(self.mlp_norm(x)))))
+        dropout = self.dropout if self.training else 0
+        x = add_with_dropout(x, self.out(self.attention(query, key, value).transpose(1, 2).flatten(2)), dropout)
+        return add_with_dropout(x, self.down(self.activate(self.up(self.mlp_norm(x)))), dropout)
 
     def activate(self, x: Tensor) -> Tensor:
         match self.shape.activation:
             case "relu":
                 return x.relu()
             case "relu2":
-                return x.relu().square()
+                return SquaredRelu.apply(x)
             case "gelu":
                 return functional.gelu(x)
             case "gelu_tanh":
@@ -76,11 +72,6 @@ class Block(nn.Module):
             case "swiglu":
                 gate, value = x.chunk(2, dim=-1)
                 return functional.silu(gate) * value
-
-
-def rotate(x: Tensor, turns: Tensor) -> Tensor:
-    pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
-    return torch.view_as_real(pairs * turns).flatten(-2).type_as(x)
 
 
 class Decoder(nn.Module):
@@ -108,11 +99,11 @@ class Decoder(nn.Module):
         x = self.embedding(tokens)
         turns = None
         if self.positions is None:
-            rates = self.shape.rope_base ** -(torch.arange(0, self.shape.head_size, 2) / self.shape.head_size)
-            angles = torch.outer(torch.arange(time), rates).to(x.device)
-            turns = torch.polar(torch.ones_like(angles), angles)
+            turns = rotary_turns(time, self.shape.head_size, self.shape.rope_base, x.device)
         else:
             x = x + self.positions.weight[:time]
+        if x.is_cpu and torch.is_autocast_enabled("cpu"):
+            x = x.bfloat16()  # A CPU would spend longer converting a float32 stream than adding to it.
         for block in self.blocks:
             x = block(x, turns)
         return functional.linear(self.final_norm(x), (self.head or self.embedding).weight)

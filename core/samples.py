@@ -1,0 +1,64 @@
+"""Bounded samples of the tokens that a model was trained and validated on, for the quantizer.
+
+They are kept apart from the checkpoint, which people share, because they spell out the user's text.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from esptgpt.core.checkpoint import Checkpoint
+from esptgpt.core.files import write_atomically
+from esptgpt.core.folder import ModelFolder
+
+FILE = "samples.safetensors"
+MOST_TOKENS = 1 << 21
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Running text, or whole pairs end to end: start, question, separator, answer, stop."""
+
+    tokens: NDArray[np.uint16]
+    answers: NDArray[np.bool_] | None = None  # For pairs: which tokens belong to an answer or are its stop token.
+
+    def pairs(self) -> list["Sample"]:
+        assert self.answers is not None
+        cuts = np.flatnonzero(self.answers[:-1] & ~self.answers[1:]) + 1
+        return list(map(Sample, np.split(self.tokens, cuts), np.split(self.answers, cuts)))
+
+
+@dataclass(frozen=True)
+class Samples:
+    """For pairs, `validation` is the user's own, and `training` adds rewordings and questions to be declined."""
+
+    training: Sample
+    validation: Sample
+
+
+def save_samples(folder: ModelFolder, checkpoint: Checkpoint, samples: Samples) -> None:
+    tensors = {
+        f"{part}.{name}": array
+        for part, sample in vars(samples).items()
+        for name, array in vars(sample).items()
+        if array is not None
+    }
+    write_atomically(folder.path / FILE, safetensors.numpy.save(tensors, {"source": checkpoint.fingerprint()}))
+
+
+def load_samples(folder: ModelFolder, checkpoint: Checkpoint) -> Samples | None:
+    """None if there are none, or they are damaged, or belong to other weights."""
+    try:
+        with safetensors.safe_open(folder.path / FILE, "numpy") as file:
+            if file.metadata() != {"source": checkpoint.fingerprint()}:
+                return None
+        tensors = safetensors.numpy.load_file(folder.path / FILE)
+        parts = [
+            Sample(tensors[f"{part}.tokens"], tensors.get(f"{part}.answers")) for part in ("training", "validation")
+        ]
+    except (FileNotFoundError, KeyError, safetensors.SafetensorError):
+        return None
+    return Samples(*parts) if all(part.tokens.max(initial=0) < checkpoint.shape.vocab for part in parts) else None
