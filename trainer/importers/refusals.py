@@ -67,7 +67,7 @@ class Settings:
             raise damaged(self.origin, f"it does not give {name}")
         value = default if value is None else value
         if not isinstance(value, kind):
-            raise damaged(self.origin, f"its {name} is {value!r:.60}")
+            raise damaged(self.origin, f"its {name} is {value!r:.60}, which is not of type {kind.__name__}")
         return value
 
     def list_of(self, name: str, kind: type[Value]) -> list[Value]:
@@ -83,7 +83,7 @@ class Settings:
     def positive(self, name: str, default: float) -> float:
         value = self.get(name, object, default)
         if not isinstance(value, int | float) or not 0 < value < math.inf:
-            raise damaged(self.origin, f"its {name} is {value!r:.60}")
+            raise damaged(self.origin, f"its {name} is {value!r:.60}, which is no positive number")
         return float(value)
 
     def choice(self, name: str, choices: Collection[str], default: str | None = None) -> str:

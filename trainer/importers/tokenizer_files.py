@@ -133,7 +133,7 @@ def _rules(file: Settings) -> tuple[Rule, bool]:
 
 
 def _read_vocab_and_merges(vocab: Settings) -> Tokenizer:
-    if not vocab.values or not all(isinstance(number, int) for number in vocab.values.values()):
+    if not any(isinstance(vocab.values.get(letter), int | float | str) for letter in "aeiou"):
         raise _no_tokenizer(vocab.origin)
     path = vocab.origin.with_name("merges.txt")
     if not path.is_file():
