@@ -3,6 +3,7 @@
 They are kept apart from the checkpoint, which people share, because they spell out the user's text.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,7 +24,7 @@ class Sample:
     """Running text, or whole pairs end to end: start, question, separator, answer, stop."""
 
     tokens: NDArray[np.uint16]
-    answers: NDArray[np.bool_] | None = None  # For pairs: which tokens belong to an answer or are its stop token.
+    answers: NDArray[np.bool_] | None = None  # Which tokens are scored; for pairs, the answers and their stops.
 
     def pairs(self) -> list["Sample"]:
         assert self.answers is not None
@@ -37,6 +38,16 @@ class Samples:
 
     training: Sample
     validation: Sample
+
+
+def sliding_windows(tokens: NDArray[np.uint16], context: int) -> Iterator[Sample]:
+    """Windows that advance by half the context, and between them score every token but the first, once."""
+    scored_to = 1
+    for begin in range(0, len(tokens), max(context // 2, 1)):
+        if scored_to < len(tokens):
+            window = tokens[begin : begin + context + 1]  # The last token is only predicted.
+            yield Sample(window, np.arange(begin, begin + len(window)) >= scored_to)
+            scored_to = begin + len(window)
 
 
 def save_samples(folder: ModelFolder, checkpoint: Checkpoint, samples: Samples) -> None:

@@ -6,23 +6,12 @@ from typing import Protocol
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from esptgpt.core.samples import MOST_TOKENS, Sample, Samples
+from esptgpt.core.samples import MOST_TOKENS, Sample, Samples, sliding_windows
 from esptgpt.core.tokenizer import Tokenizer
+from esptgpt.trainer.batches import SCORING_TOKENS, Batch, pad, thinned
 from esptgpt.trainer.hardware import Hardware
 from esptgpt.trainer.shards import Shards
-
-UNSCORED = -100  # The target that cross_entropy ignores.
-QUICK_TOKENS = 16_000  # Enough to compare one state of a model with another.
-SCORING_TOKENS = 2048  # In one batch.
-
-
-@dataclass(frozen=True)
-class Batch:
-    inputs: Tensor  # [rows, time]
-    targets: Tensor  # [rows, time]
-    scored: int  # How many targets count.
 
 
 @dataclass(frozen=True)
@@ -34,6 +23,7 @@ class Draw:
     rows: int
     context: int
     noise: float
+    done: float = 0  # How far the run has got.
 
     def order(self, size: int) -> list[tuple[int, int]]:
         """The epoch and the item for each row: all of `size` items in every epoch, shuffled without a table."""
@@ -101,19 +91,9 @@ class TextCorpus:
         return run if len(run) == length else np.concatenate([run, self._read(start + len(run), length - len(run))])
 
     def validation(self, context: int, quick: bool) -> list[Batch]:
-        """Every token once, in windows that advance by half the context; or, quickly, only some of those windows."""
-        tokens = torch.from_numpy(self.shards.validation.astype(np.int64))
-        length = min(context, len(tokens) - 1)
-        last = len(tokens) - 1 - length
-        places = torch.tensor([*range(0, last, max(length // 2, 1)), last])[:, None] + torch.arange(length)
-        targets = tokens[places + 1]
-        targets[1:][places[1:] <= places[:-1, -1:]] = UNSCORED
-        if quick:
-            stride = -(-places.numel() // QUICK_TOKENS)
-            places, targets = places[::stride], targets[::stride]
-        rows = max(1, SCORING_TOKENS // length)
-        parts = zip(tokens[places].split(rows), targets.split(rows), strict=True)
-        return [Batch(inputs, targets, int((targets != UNSCORED).sum())) for inputs, targets in parts]
+        tokens = self.shards.validation
+        windows = list(sliding_windows(tokens, min(context, len(tokens) - 1)))
+        return pad(thinned(windows) if quick else windows, SCORING_TOKENS, context)
 
     def samples(self) -> Samples:
         return Samples(Sample(self.shards.sample(MOST_TOKENS)), Sample(self.shards.validation))

@@ -87,6 +87,8 @@ def load_corpus(
 
 
 def _require_tokens(shards: Shards) -> Shards:
+    if not shards.tokenizer.decode(shards.sample(1 << 14)).strip():
+        raise EsptgptError("There is too little text: it is all blank.", f"Give {READABLE_BYTES:,} bytes or more.")
     if shards.size < LEAST_TOKENS or len(shards.validation) < 2:
         raise EsptgptError(
             f"There is too little text: {shards.size} tokens to train on and {len(shards.validation)} to validate.",

@@ -8,7 +8,8 @@ from torch.nn import functional
 from torch.nn.parallel import DistributedDataParallel
 
 from esptgpt.core.checkpoint import Checkpoint
-from esptgpt.trainer.corpus import UNSCORED, Batch, Corpus, Draw
+from esptgpt.trainer.batches import UNSCORED, Batch
+from esptgpt.trainer.corpus import Corpus, Draw
 from esptgpt.trainer.decoder import Decoder
 from esptgpt.trainer.hardware import Hardware
 from esptgpt.trainer.optimizer import Optimizer
@@ -41,11 +42,9 @@ class Learner:
         first = state.drawn + hardware.rank * recipe.accumulate
         # Dropout follows from the batch's number, so a resumed run needs no saved generator.
         _generator(hardware.device).manual_seed((state.seed + 0x9E3779B1 * (first + 1)) % 2**63)
-        batches = [
-            batch
-            for number in range(first, first + recipe.accumulate)
-            for batch in self.corpus.draw(Draw(state.seed, number, recipe.batch, state.shape.context, recipe.noise))
-        ]
+        settings = recipe.batch, state.shape.context, recipe.noise, state.done
+        draws = [Draw(state.seed, first + offset, *settings) for offset in range(recipe.accumulate)]
+        batches = [batch for draw in draws for batch in self.corpus.draw(draw)]
         scored = sum(batch.scored for batch in batches)
         if not self.decoder.training:
             self.decoder.train()

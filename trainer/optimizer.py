@@ -92,7 +92,7 @@ class Optimizer:
         for table in (decoder.embedding, decoder.positions, decoder.head):
             # Rows that are only looked up can move much faster than rows that make logits.
             is_head = table is (decoder.head or decoder.embedding)
-            factor = 0.4 * (96 / decoder.shape.width) ** 0.5 if is_head else 2 * recipe.embedding_size
+            factor = 0.6 * (96 / decoder.shape.width) ** 0.5 if is_head else 3 * recipe.embedding_size
             if table is not None:
                 self.groups.append(_AdamW([table.weight], rate * factor, decay * (1 if is_head else 0.2), (0.8, 0.95)))
 

@@ -87,14 +87,14 @@ def choose_recipe(options: TrainOptions, shape: Shape, work: Workload, embedding
     repetition = math.log2(max(planned / work.tokens / 3, 1)) * min(1, shape.parameters / work.tokens) ** 0.5
     risk = 0 if work.kind == "pairs" or options.preset else min(repetition / 3, 1)
     muon = given.get("optimizer", "muon") == "muon"
-    rate = 0.04 * min(1, (1000 * step_tokens / planned) ** 0.3) if muon else 0.25 / max(shape.width, 80)
+    rate = 0.04 * min(1, (350 * step_tokens / planned) ** 0.35) if muon else 0.25 / max(shape.width, 80)
     recipe = Recipe(
         steps=steps,
         seconds=budget_seconds(options) if timed else None,
         batch=batch,
         accumulate=1,
         optimizer="muon",
-        learning_rate=rate * {"fine-tuning": 0.15, "pairs": 0.5}.get(work.kind, 1),
+        learning_rate=rate * {"fine-tuning": 0.15, "pairs": 0.7}.get(work.kind, 1),
         embedding_size=embedding_size or (1 if muon and not shape.tied else 0.02),
         warmup=10 if muon else min(100, steps // 10),
         steady=0.4 - 0.3 * risk,

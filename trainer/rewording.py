@@ -14,6 +14,7 @@ _OPENINGS = (
     "tell me a", "i want", "please",
 )  # fmt: skip
 _LINKS = ("the", "a", "of", "in", "to", "for", "my", "on", "and", "is", "with")
+_COMMON = set(" ".join(_OPENINGS + _LINKS).split())
 
 
 class Reworder:
@@ -67,8 +68,7 @@ class Reworder:
     def _keys(self, pair: Pair) -> list[str]:
         """The words that point to this answer more than the question's others do."""
         shares = {word: self.uses_by_answer[word, pair.answer] / self.uses[word] for word in self._words(pair.question)}
-        common = " ".join(_OPENINGS + _LINKS).split()
-        shares = {word: share for word, share in shares.items() if word not in common} or shares
+        shares = {word: share for word, share in shares.items() if word not in _COMMON} or shares
         return [word for word, share in shares.items() if share > max(shares.values()) / 2]
 
     def _pair(self, words: list[str], answer: str) -> Pair:

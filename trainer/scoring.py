@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from esptgpt.core.samples import Samples
 from esptgpt.core.tokenizer import Tokenizer
-from esptgpt.trainer.corpus import UNSCORED, Batch
+from esptgpt.trainer.batches import UNSCORED, Batch
 from esptgpt.trainer.decoder import Decoder
 from esptgpt.trainer.hardware import Hardware
 
@@ -42,7 +42,8 @@ def score(decoder: Decoder, batches: Sequence[Batch], tokenizer: Tokenizer, hard
         losses = functional.cross_entropy(logits.float(), hardware.send(batch.targets).flatten(), reduction="none")
         nats.append(losses.view(batch.targets.shape).sum(1))
     targets = np.concatenate([batch.targets[batch.targets != UNSCORED].numpy() for batch in batches])
-    return Score(torch.cat(nats).cpu().numpy(), len(targets), int(tokenizer.byte_lengths()[targets].sum()))
+    filled = torch.cat([(batch.targets != UNSCORED).any(1) for batch in batches])
+    return Score(torch.cat(nats).cpu()[filled].numpy(), len(targets), int(tokenizer.byte_lengths()[targets].sum()))
 
 
 def score_bigram(samples: Samples, tokenizer: Tokenizer) -> Score:

@@ -103,7 +103,10 @@ def cached_shards(
 
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):  # Under torchrun, the first process works and the others wait.
-        if not (folder / _STAMP).exists() or (folder / _STAMP).read_bytes() != stamp():
+        if outputs() and not (folder / _STAMP).exists():
+            raise EsptgptError(f"{folder} holds shards of your own.", "Move them, or give --model another folder.")
+        (folder / _STAMP).touch()
+        if (folder / _STAMP).read_bytes() != stamp():
             tokenizer = make_tokenizer()
             for file in outputs():
                 file.unlink()

@@ -74,7 +74,7 @@ class Starter:
         state = RunState(
             name=f"{name:012x}",
             replaces=occupant(self.folder, f"{name:012x}"),
-            files=[str(file.resolve()) for file in sources.files],
+            files=_absolute(sources),
             digest=corpus.digest,
             options=options,
             seed=seed if options.seed is None else options.seed,
@@ -107,6 +107,7 @@ class Starter:
                 "The data is not what this run was started on.",
                 f"Give the same data, or train on the new with `--from {self.folder} --overwrite`.",
             )
+        state.files = _absolute(sources)
         keeper = self._keeper(state, corpus, None, _load(state.options.teacher, sources))
         keeper.restore(tensors)
         self.report(Notice(f"Resuming at step {state.step}."))
@@ -136,6 +137,10 @@ def _load(model: str | None, sources: Sources) -> Checkpoint | None:
         does, given = ("answers questions", "text") if checkpoint.dialogue else ("continues text", "pairs")
         raise EsptgptError(f"The model {model} {does}, and the data is {given}.", "Train without that model.")
     return checkpoint
+
+
+def _absolute(sources: Sources) -> list[str]:
+    return [str(file.resolve()) for file in sources.files]
 
 
 def _saved_tokenizer(tensors: dict[str, Tensor]) -> Tokenizer:

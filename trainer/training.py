@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
+from esptgpt.core.errors import EsptgptError
 from esptgpt.core.folder import ModelFolder, ModelName
 from esptgpt.trainer.events import Notice, Report, Setup
 from esptgpt.trainer.hardware import open_hardware
@@ -52,7 +54,10 @@ def train(
         state = keeper.state
         tell(Setup(keeper.learner.corpus.summary, state.shape, state.board, state.recipe, str(hardware)))
         loop = Loop(keeper, tell, started)
-        loop.run()
+        try:
+            loop.run()
+        except torch.OutOfMemoryError as error:
+            raise EsptgptError("The GPU ran out of memory.", "Give a smaller --batch, and --accumulate.") from error
         return _finish(keeper, loop, tell)
 
 

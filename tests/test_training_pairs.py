@@ -1,0 +1,72 @@
+"""Question-and-answer pairs: reading them, and learning them."""
+
+import json
+from pathlib import Path
+
+import pytest
+from training_support import load, run, write
+
+from esptgpt.core.errors import EsptgptError
+from esptgpt.core.folder import ModelFolder
+from esptgpt.core.samples import load_samples
+from esptgpt.trainer.pairs import Pair, read_pairs
+from esptgpt.trainer.sources import find_sources
+
+EXPECTED = [Pair(" who are you", "Chip, at your service."), Pair(" 2 and 2", "4")]
+
+
+def read(name, text, warn=pytest.fail):
+    return read_pairs(find_sources([write(name, text)], Path("model"), None), warn)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", 'question,answer\nWho are you?,"Chip, at your service."\n2 and 2,4\n'),
+        (
+            "a.CSV",
+            "\ufeffMy list;;\r\n\r\nId;Answer;QUESTION\r\n1;Chip, at your service.;Who are you?\r\n;;\r\n2;4;2 and 2",
+        ),
+        ("a.csv", 'Who are you?, "Chip, at your service."\n2 and 2, 4\nWHO are you, "Chip, at your service."'),
+        ("a.tsv", "Q\tA\nWho are you?\tChip, at your service.\n2 and 2\t4\n"),
+        ("a.jsonl", '{"Question": "Who are you?", "Answer": "Chip, at your service."}\n\n{"q": "2 and 2", "a": 4}\r\n'),
+    ],
+)
+def test_pairs_are_read_however_they_were_saved(name, text):
+    assert read(name, text) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "", "no pairs"),
+        ("a.csv", "question,answer\n", "no pairs"),
+        ("a.csv", "question,answer\nHi,Hello\nBye\n", "Line 3 of a.csv lacks an answer"),
+        ("a.csv", "question,answer\nHi,Hello, you\n", "Line 2 of a.csv has more columns"),
+        ("a.csv", 'question,answer\nHi,"Hello\nBye,Bye\n', "double quote"),
+        ("a.csv", "day,low,high\n1,2,3\n", "columns `question` and `answer`"),
+        ("a.jsonl", '{"q": "Hi", "a": "Hello"}\n{"q": ', "Line 2 of a.jsonl is not JSON"),
+        ("a.jsonl", '{"q": "Hi", "a": null}', "Line 1 of a.jsonl is not a question and an answer"),
+    ],
+)
+def test_broken_pairs_are_named(name, text, message):
+    with pytest.raises(EsptgptError, match=message):
+        read(name, text)
+
+
+def test_a_question_with_two_answers_keeps_the_first_and_warns():
+    warnings = []
+    assert read("a.csv", "q,a\nHi!,One\nhi,Two\n", warnings.append) == [Pair(" hi", "One")]
+    assert "line 3 of a.csv" in warnings[0]
+
+
+def test_no_pair_is_cut_by_the_context():
+    answer = " ".join(map(str, range(60)))
+    file = write("long.jsonl", json.dumps({"question": "Count", "answer": answer}))
+    with pytest.raises(EsptgptError, match=r"'count' takes \d+ tokens, and 16 fit"):
+        run([file])
+    run([file], context=None, steps=1)
+    checkpoint = load()
+    (pair,) = load_samples(ModelFolder.find(), checkpoint).validation.pairs()
+    assert checkpoint.tokenizer.decode(pair.tokens[pair.answers]) == answer
+    assert len(pair.tokens) <= checkpoint.shape.context
