@@ -63,4 +63,5 @@ class QuantizedModel:
     residual_peak: float  # The largest magnitude seen in the residual stream.
     source: str  # The fingerprint of the checkpoint.
     dialogue: Dialogue | None = None
+    imported: bool = False  # Its context was chosen with no board in mind, so a plan may shorten it unasked.
     notes: dict[str, Any] = field(default_factory=dict)  # How it was made and how it did; a little JSON.

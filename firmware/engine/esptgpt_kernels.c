@@ -10,7 +10,7 @@ ESPTGPT_INLINE int32_t dot(const uint32_t *words, const int16_t *codes, uint32_t
     int32_t sum = 0;
     for (uint32_t column = 0; column < columns; column += 32 / bits) {
         uint32_t word = esptgpt_signed_word(words++, bits);
-        for (uint32_t place = 0; place < 32 / bits; place++) sum += esptgpt_weight(word, place, bits) * *codes++;
+        for (uint32_t bit = 0; bit < 32; bit += bits) sum += esptgpt_weight(word, bit, bits) * *codes++;
     }
     return sum;
 }
@@ -61,11 +61,9 @@ uint32_t esptgpt_weigh(const esptgpt_head_t *head, int32_t best_score, uint32_t 
     int16_t *weights = head->weights;
     const uint32_t shift = head->shift + extra_shift, filled = head->filled;
     uint32_t total = 0;
-#define WEIGH(slot) \
-    total += (uint32_t)(weights[slot] = decay[esptgpt_least( \
-                            ((uint32_t)best_score - (uint32_t)scores[slot]) >> shift, ESPTGPT_DECAY_STEPS - 1)])
-    for (uint32_t left = filled / 4; left; left--, scores += 4, weights += 4) WEIGH(0), WEIGH(1), WEIGH(2), WEIGH(3);
-    for (uint32_t left = filled % 4; left; left--, scores++, weights++) WEIGH(0);
+    ESPTGPT_EACH(filled, (scores += STEP, weights += STEP),
+                 total += weights[I] = decay[esptgpt_least(((uint32_t)best_score - (uint32_t)scores[I]) >> shift,
+                                                           ESPTGPT_DECAY_STEPS - 1)]);
     for (uint32_t left = -filled % 16; left; left--) *weights++ = 0;
     return total;
 }

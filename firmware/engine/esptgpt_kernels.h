@@ -93,13 +93,13 @@ extern const esptgpt_kernels_t *const esptgpt_kernel_sets[];
 /* A load that the compiler may not narrow. */
 ESPTGPT_INLINE uint32_t esptgpt_word(const uint32_t *address) { return *(const volatile uint32_t *)address; }
 
-/* A word's weights in two's complement, and then the one at a place in it. */
+/* A word's weights in two's complement, and then the one that starts at a bit of it. */
 ESPTGPT_INLINE uint32_t esptgpt_signed_word(const uint32_t *address, uint32_t bits) {
     return esptgpt_word(address) ^ (bits == 4 ? ESPTGPT_OFFSETS_4 : ESPTGPT_OFFSETS_8);
 }
 
-ESPTGPT_INLINE int32_t esptgpt_weight(uint32_t signed_word, uint32_t place, uint32_t bits) {
-    return (int32_t)(signed_word << (32 - bits - place * bits)) >> (32 - bits);
+ESPTGPT_INLINE int32_t esptgpt_weight(uint32_t signed_word, uint32_t bit, uint32_t bits) {
+    return (int32_t)(signed_word << (32 - bits - bit)) >> (32 - bits);
 }
 
 /* The portable set's parts, for sets that tune only some. */

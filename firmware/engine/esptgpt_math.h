@@ -16,6 +16,22 @@
 #define ESPTGPT_INLINE static inline __attribute__((always_inline))
 #define ESPTGPT_PAD(size, unit) (((size) + (unit) - 1) / (unit) * (unit))
 
+/* Does `action` for `count` elements, indexed by I from pointers that `advance` moves on by STEP. The chips get four
+ * to a pass, which spares most of the pointer arithmetic; a PC's compiler does better with the plain loop. */
+#if defined(__x86_64__) || defined(__aarch64__)
+#define ESPTGPT_EACH(count, advance, action) ESPTGPT_PASSES(count, 1, advance, ESPTGPT_AT(0, action))
+#else
+#define ESPTGPT_EACH(count, advance, action) \
+    do { \
+        ESPTGPT_PASSES((count) / 4, 4, advance, \
+                       ESPTGPT_AT(0, action) ESPTGPT_AT(1, action) ESPTGPT_AT(2, action) ESPTGPT_AT(3, action)); \
+        ESPTGPT_PASSES((count) % 4, 1, advance, ESPTGPT_AT(0, action)); \
+    } while (0)
+#endif
+#define ESPTGPT_AT(index, action) { enum { I = index }; action; }
+#define ESPTGPT_PASSES(passes, step, advance, actions) \
+    for (uint32_t passes_left = passes; passes_left; passes_left--) { enum { STEP = step }; actions advance; }
+
 /* Vectors of int32_t are fixed-point with this many fraction bits, unless they say otherwise. */
 enum { ESPTGPT_FRACTION = 16, ESPTGPT_CODE_MAX = 127 };
 
