@@ -1,1 +1,15 @@
-"""A model file and its memory plan to headers, projects and libraries."""
+"""From a model file and its memory plan to C headers, a firmware project or a library."""
+
+from esptgpt.codegen.headers import write_headers
+from esptgpt.codegen.project import FLASH_MODES, Project, write_project
+from esptgpt.codegen.sources import console_sources, include_folders, pc_sources
+
+__all__ = [
+    "FLASH_MODES",
+    "Project",
+    "console_sources",
+    "include_folders",
+    "pc_sources",
+    "write_headers",
+    "write_project",
+]

@@ -1,0 +1,40 @@
+"""Run by PlatformIO before each build, in its own Python, where esptgpt may not be installed."""
+
+import csv
+from pathlib import Path
+
+from SCons.Script import COMMAND_LINE_TARGETS, DefaultEnvironment
+
+env = DefaultEnvironment()
+project = Path(env.subst("$PROJECT_DIR"))
+partitions = project / env.GetProjectOption("board_build.partitions")
+
+
+def stop(message):
+    print(f"Error: {message}")
+    env.Exit(1)
+
+
+def forget_stale_sdkconfig():
+    """ESP-IDF lets its last configuration override newer defaults."""
+    sdkconfig = project / env.subst("sdkconfig.$PIOENV")
+    if sdkconfig.exists() and sdkconfig.stat().st_mtime < partitions.with_name("sdkconfig.defaults").stat().st_mtime:
+        sdkconfig.unlink()
+
+
+def upload_model_too(choices):
+    """PlatformIO writes no data partition by itself."""
+    model = next((project / choice for choice in choices if (project / choice).is_file()), None)
+    if model is None:
+        stop(f"There is no model at {' or '.join(choices)}. Set custom_model in platformio.ini to an .esptgpt file.")
+    rows = csv.reader(partitions.read_text(encoding="utf-8").splitlines(), skipinitialspace=True)
+    offset, size = next(row[3:5] for row in rows if row[:1] == ["model"])
+    if model.stat().st_size > int(size, 0):
+        stop(f"{model} is larger than its partition of {int(size, 0):,} bytes. Use `esptgpt flash --flash-mb`.")
+    env.Append(FLASH_EXTRA_IMAGES=[(offset, str(model))])
+
+
+forget_stale_sdkconfig()
+models = env.GetProjectOption("custom_model", "").strip().splitlines()
+if models and "upload" in COMMAND_LINE_TARGETS:
+    upload_model_too(models)
