@@ -123,5 +123,5 @@ class Instance:
 def ample_memory(image: Image) -> list[Region]:
     """More than any window needs, which costs nothing while it is untouched."""
     header = image.header
-    cache_bytes = 2 * header.layers * header.kv_heads * (header.head_size + 3) * (header.context + 15)
+    cache_bytes = 2 * header.layers * header.kv_heads * (header.head_size + 4) * (header.context + 15)
     return [Region("memory", "heap", image.data.size + cache_bytes + (16 << 20))]

@@ -4,7 +4,8 @@ The engine computes with these weights as the float decoder would, except that i
 the input of every matrix, with a step of the vector's largest magnitude over 127; keys after rotation and values,
 with the fixed steps given here; and each head's query, after rotation and multiplication by
 `key_steps * score_scale * 64 / ln 2`, with the smallest power of two as its step that keeps it below 128.
-Everything else keeps about 15 bits.
+In an 8-bit model each head's key is first divided by m / 16, where m = floor(16 * its peak in steps / 127) + 1,
+up to 32, and its score is multiplied back. Everything else keeps about 15 bits.
 """
 
 from dataclasses import dataclass, field

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from esptgpt.core.errors import EsptgptError
 
+FRACTIONS = ("temperature", "top_p", "repeat_penalty")
 RANGES = {
     "tokens": (1, 2**31 - 1),
     "temperature": (0, 10),
@@ -35,6 +36,5 @@ class Sampling:
 
     def for_engine(self) -> dict[str, int]:
         """The settings that were given, by their names in `esptgpt_sampling_t`, fractions in thousandths."""
-        fractions = ("temperature", "top_p", "repeat_penalty")
         given = {name: value for name, value in vars(self).items() if value is not None}
-        return {name: round(value * 1000) if name in fractions else value for name, value in given.items()}
+        return {name: round(value * 1000) if name in FRACTIONS else value for name, value in given.items()}

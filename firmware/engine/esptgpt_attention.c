@@ -46,17 +46,29 @@ static esptgpt_cache_t cache_of(const esptgpt_state_t *state, const esptgpt_laye
                              state->head_size};
 }
 
+/* Stretches a key to fill the codes, and returns the sixteenths by which that must be undone. */
+static uint8_t stretch_key(int32_t *key, uint32_t size) {
+    const uint32_t sixteenth = ESPTGPT_CODE_MAX << 3; /* of the largest key, which has 7 bits of fraction */
+    const uint32_t scale = esptgpt_least(esptgpt_peak(key, size) / sixteenth + 1, 32);
+    const int32_t stretch = (int32_t)((16 << 14) / scale);
+    ESPTGPT_EACH(size, key += STEP, key[I] = key[I] * stretch >> 14);
+    return (uint8_t)scale;
+}
+
 void esptgpt_remember(esptgpt_state_t *state, const esptgpt_layer_t *layer, const esptgpt_lane_t *lane,
                       uint32_t position) {
     const uint32_t size = state->head_size, kv_width = state->kv_heads * size;
     int32_t *keys = lane->work + state->heads * size, *values = keys + kv_width, *key = keys, *value = values;
     rotate(state, lane->turns, lane->work, state->heads + state->kv_heads);
+    const uint32_t slot = position % layer->window;
+    for (uint32_t kv_head = 0; layer->key_scales && kv_head < state->kv_heads; kv_head++)
+        layer->key_scales[kv_head * ESPTGPT_PAD(layer->window, 16) + slot] = stretch_key(keys + kv_head * size, size);
     ESPTGPT_EACH(kv_width, key += STEP, key[I] = esptgpt_clamp((key[I] + (1 << 6)) >> 7, ESPTGPT_CODE_MAX));
     ESPTGPT_EACH(kv_width, value += STEP,
                  value[I] = esptgpt_clamp(esptgpt_add(value[I], 1 << 14) >> 15, ESPTGPT_CODE_MAX));
     for (uint32_t kv_head = 0; kv_head < state->kv_heads; kv_head++) {
         esptgpt_cache_t cache = cache_of(state, layer, kv_head);
-        state->kernels->remember(&cache, position % layer->window, keys + kv_head * size, values + kv_head * size);
+        state->kernels->remember(&cache, slot, keys + kv_head * size, values + kv_head * size);
     }
 }
 
@@ -80,6 +92,10 @@ static void attend_half(void *argument, int half) {
         int32_t *mixed = job->queries + i * size; /* a head's result takes the place of its query */
         head.cache = cache_of(state, job->layer, i / sharing);
         head.shift = quantize_query(mixed, size, scratch->query);
+        if (job->layer->key_scales) {
+            head.key_scales = job->layer->key_scales + i / sharing * head.cache.slots;
+            head.shift += 4;
+        }
         const uint32_t total = state->kernels->attend(&head, mixed);
         const int shift = esptgpt_excess(total, 13);
         const int32_t reciprocal = (int32_t)((1u << MIXED_FRACTION) / (total >> shift));

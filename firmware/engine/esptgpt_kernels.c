@@ -44,7 +44,7 @@ uint32_t esptgpt_portable_attend(const esptgpt_head_t *head, int32_t *mixed) {
 
     int32_t best = scores[0];
     for (size_t slot = 0; slot < filled; slot++) best = esptgpt_max(best, scores[slot]);
-    uint32_t total = esptgpt_weigh(head, best, 0);
+    uint32_t total = esptgpt_weigh(head, best, 0, 0);
 
     for (size_t channel = 0; channel < head->cache.size; channel++) {
         const int8_t *values = (const int8_t *)head->cache.values + channel * slots;
@@ -55,7 +55,20 @@ uint32_t esptgpt_portable_attend(const esptgpt_head_t *head, int32_t *mixed) {
     return total;
 }
 
-uint32_t esptgpt_weigh(const esptgpt_head_t *head, int32_t best_score, uint32_t extra_shift) {
+static int32_t scale_scores(const esptgpt_head_t *head, uint32_t extra_shift, int32_t offset) {
+    int32_t *restrict scores = head->scores, best = INT32_MIN;
+    const uint8_t *restrict scales = head->key_scales;
+    const uint32_t filled = head->filled;
+    ESPTGPT_EACH(filled, (scores += STEP, scales += STEP),
+                 best = esptgpt_max(best, scores[I] = ((scores[I] - offset) >> extra_shift) * scales[I]));
+    return best;
+}
+
+uint32_t esptgpt_weigh(const esptgpt_head_t *head, int32_t best_score, uint32_t extra_shift, int32_t offset) {
+    if (head->key_scales) {
+        best_score = scale_scores(head, extra_shift, offset);
+        extra_shift = 0;
+    }
     const int32_t *scores = head->scores;
     const int16_t *decay = head->decay;
     int16_t *weights = head->weights;

@@ -38,7 +38,8 @@ typedef struct {
     esptgpt_cache_t cache;
     uint32_t filled;      /* the first slots, at least one, that hold tokens */
     const int16_t *query; /* codes, padded with zeros to a multiple of 32 */
-    uint32_t shift;       /* at most 8; turns a difference of scores into an index into decay */
+    uint32_t shift;       /* at most 12; turns a difference of scores into an index into decay */
+    const uint8_t *key_scales; /* one a slot, from 1 to 32, which multiplies its score; NULL in 4-bit models */
     const int16_t *decay;
     int32_t *scores;  /* scratch: one a slot */
     int16_t *weights; /* scratch: one a slot */
@@ -65,9 +66,9 @@ typedef struct {
     uint32_t (*attend)(const esptgpt_head_t *head, int32_t *mixed);
 } esptgpt_kernels_t;
 
-/* The softmax's numerators, padded with zeros to a multiple of 16, and their sum. The scores may all be off by a
- * constant, and 2^extra_shift times too large. */
-uint32_t esptgpt_weigh(const esptgpt_head_t *head, int32_t best_score, uint32_t extra_shift);
+/* The softmax's numerators, padded with zeros to a multiple of 16, and their sum. The scores, and the best of
+ * them, are given as (query . key << extra_shift) + offset; this applies the key scales. */
+uint32_t esptgpt_weigh(const esptgpt_head_t *head, int32_t best_score, uint32_t extra_shift, int32_t offset);
 
 /* Which sets a build holds. The emulated S3 defines ESPTGPT_PIE itself. */
 #ifdef ESP_PLATFORM

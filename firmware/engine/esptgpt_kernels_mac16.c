@@ -209,8 +209,10 @@ ESPTGPT_INLINE void mix_pair(const int16_t *values, const int16_t *weights, uint
 
 static uint32_t attend(const esptgpt_head_t *head, int32_t *mixed) {
     const uint32_t size = head->cache.size, slots = head->cache.slots, turns = (head->filled + 7) / 8;
-    const uint32_t total = ESPTGPT_PAD(size, 4) == 8 ? esptgpt_weigh(head, score_short_keys(head), 8)
-                                                     : esptgpt_weigh(head, score_keys(head), 0);
+    const int16_t *q = head->query;
+    const uint32_t total = ESPTGPT_PAD(size, 4) == 8
+                               ? esptgpt_weigh(head, score_short_keys(head), 8, 256 * 128 * (q[0] + q[2] + q[4] + q[6]))
+                               : esptgpt_weigh(head, score_keys(head), 0, 0);
     const int16_t *values = head->cache.values, *weights = head->weights;
     for (uint32_t channel = 0; channel < size; channel += 2, values += slots) {
         uint32_t low;

@@ -153,6 +153,8 @@ static void place_buffers(arena_t *arena, esptgpt_state_t *state) {
 
     for (arena->layer = 0; arena->layer < (int32_t)state->layer_count; arena->layer++) {
         esptgpt_layer_t *layer = &state->layers[arena->layer];
+        if (state->header->bits == 8)
+            layer->key_scales = buffer(arena, "cache", state->kv_heads * ESPTGPT_PAD(layer->window, 16));
         layer->keys = buffer(arena, "cache", state->kv_heads * esptgpt_cache_bytes(state, layer));
         layer->values = buffer(arena, "cache", state->kv_heads * esptgpt_cache_bytes(state, layer));
         layer->cache_in_psram = arena->free[arena->latest].kind == ESPTGPT_PSRAM;

@@ -36,6 +36,7 @@ typedef struct {
     esptgpt_norm_t attention_norm, mlp_norm;
     esptgpt_matrix_t qkv, out, up, down;
     uint8_t *keys, *values; /* an esptgpt_cache_t's array for each key/value head */
+    uint8_t *key_scales;    /* [kv_heads][slots] in 8-bit models, whose accuracy is worth the time; else NULL */
     uint32_t window;        /* a token's slot is its position modulo this */
     uint32_t cache_in_psram;
 } esptgpt_layer_t;
