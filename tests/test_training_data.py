@@ -99,10 +99,10 @@ def test_a_validation_file_leaves_all_the_data_for_training():
 
 
 def test_markers_and_ends_of_files_become_the_boundary_token():
-    found = corpus(write("a.txt", "One.\n<|endoftext|>\n" * 150), write("b.txt", "Two.\n<|endoftext|>\nThree.\n"))
+    found = corpus(write("a.txt", "One.\n<|endoftext|>\n" * 150), write("b.txt", "Two. \n\n<|endoftext|> \nThree."))
     tokens = np.concatenate([*found.shards.training, found.shards.validation])
     documents = [found.tokenizer.decode(part) for part in np.split(tokens, np.flatnonzero(tokens == 0))]
-    assert sorted(filter(None, documents)) == ["One."] * 150 + ["Three.", "Two."]
+    assert sorted(documents) == [""] * 3 + ["One."] * 150 + ["Three.", "Two."]
     assert found.tokenizer.stop == 0
 
 

@@ -1,16 +1,22 @@
 """Question-and-answer pairs: reading them, and learning them."""
 
+import csv
 import json
 from pathlib import Path
 
 import pytest
 from training_support import load, run, write
 
+from esptgpt.core.engine import Engine
 from esptgpt.core.errors import EsptgptError
 from esptgpt.core.folder import ModelFolder
 from esptgpt.core.samples import load_samples
+from esptgpt.core.sampling import Sampling
+from esptgpt.trainer.options import TrainOptions
 from esptgpt.trainer.pairs import Pair, read_pairs
-from esptgpt.trainer.sources import find_sources
+from esptgpt.trainer.sources import example, find_sources
+from esptgpt.trainer.training import train
+from support import ROOT, esptgpt
 
 EXPECTED = [Pair(" who are you", "Chip, at your service."), Pair(" 2 and 2", "4")]
 
@@ -28,6 +34,7 @@ def read(name, text, warn=pytest.fail):
             "\ufeffMy list;;\r\n\r\nId;Answer;QUESTION\r\n1;Chip, at your service.;Who are you?\r\n;;\r\n2;4;2 and 2",
         ),
         ("a.csv", 'Who are you?, "Chip, at your service."\n2 and 2, 4\nWHO are you, "Chip, at your service."'),
+        ("a.json", '[{"prompt": "Who are you", "response": "Chip, at your service."},\n{"q": "2 and 2", "a": "4"}]'),
         ("a.tsv", "Q\tA\nWho are you?\tChip, at your service.\n2 and 2\t4\n"),
         ("a.jsonl", '{"Question": "Who are you?", "Answer": "Chip, at your service."}\n\n{"q": "2 and 2", "a": 4}\r\n'),
     ],
@@ -70,3 +77,23 @@ def test_no_pair_is_cut_by_the_context():
     (pair,) = load_samples(ModelFolder.find(), checkpoint).validation.pairs()
     assert checkpoint.tokenizer.decode(pair.tokens[pair.answers]) == answer
     assert len(pair.tokens) <= checkpoint.shape.context
+
+
+def test_thirty_questions_are_all_learnt_and_others_declined():
+    _, *rows = csv.reader(example("chat.csv").read_text("utf-8").splitlines())
+    pairs = sorted({answer: (question, answer) for question, answer in rows}.values(), key=lambda pair: len(pair[1]))[
+        :30
+    ]
+    file = write("faq.jsonl", "\n".join(json.dumps({"q": question, "a": answer}) for question, answer in pairs))
+    result = train([file], options=TrainOptions(steps=500, seed=1, unknown_answer="No idea."))
+    assert result.pairs_learnt == result.pairs == 30
+
+    esptgpt("quantize", "--bits", 4, "--minutes", 0)
+    engine = Engine(ModelFolder.find().quantized(4))
+
+    def ask(question):
+        return "".join(engine.generate(question, Sampling()))
+
+    assert [ask(question.upper() + "!!") for question, _ in pairs] == [answer for _, answer in pairs]
+    unrelated = (ROOT / "benchmarks/training_unrelated.txt").read_text("utf-8").splitlines()
+    assert sum(ask(question) == "No idea." for question in unrelated) >= 0.8 * len(unrelated)

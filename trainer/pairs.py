@@ -1,4 +1,4 @@
-"""Reading question-and-answer pairs from JSONL and CSV files."""
+"""Reading question-and-answer pairs from JSON and CSV files."""
 
 import csv
 import io
@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from esptgpt.core.errors import EsptgptError
 from esptgpt.core.tokenizer_learning import fold_question
@@ -31,14 +32,14 @@ def read_pairs(sources: Sources, warn: Callable[[str], None]) -> list[Pair]:
     conflicts = []
     for file in sources.files:
         text = "".join(block for _, block in read_blocks(file, sources.encoding))
-        read = _read_table if file.suffix.lower() in (".csv", ".tsv") else _read_json_lines
-        for line, question, answer in read(file, text):
+        read = _read_table if file.suffix.lower() in (".csv", ".tsv") else _read_json
+        for place, question, answer in read(file, text):
             if not question.strip() or not answer.strip():
                 lacking = "an answer" if question.strip() else "a question"
-                raise EsptgptError(f"Line {line} of {file} lacks {lacking}.", "Complete it or remove it.")
+                raise EsptgptError(f"{place} of {file} lacks {lacking}.", "Complete it or remove it.")
             answer = answer.strip().replace("\r\n", "\n")
             if answers.setdefault(fold_question(question), answer) != answer:
-                conflicts.append(f"line {line} of {file}")
+                conflicts.append(f"{place.lower()} of {file}")
     if not answers:
         raise EsptgptError(f"There are no pairs in {sources.files[0]}.", "Give at least one question and its answer.")
     if conflicts:
@@ -58,22 +59,29 @@ def _columns(names: Sequence[str]) -> tuple[int, int] | None:
     return (question[0], answer[0]) if question and answer else None
 
 
-def _read_json_lines(file: Path, text: str) -> Iterator[tuple[int, str, str]]:
-    for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip():
-            continue
+def _read_json(file: Path, text: str) -> Iterator[tuple[str, str, str]]:
+    """One array, or a record a line."""
+
+    def parse(place: str, source: str) -> Any:
         try:
-            record = json.loads(line, parse_int=str, parse_float=str)
-        except (ValueError, RecursionError):
-            raise EsptgptError(f"Line {number} of {file} is not JSON.", _EXAMPLE) from None
+            return json.loads(source, parse_int=str, parse_float=str)
+        except (ValueError, RecursionError) as error:
+            raise EsptgptError(f"{place} of {file} is not JSON: {error}.", _EXAMPLE) from None
+
+    if text.lstrip().startswith("["):
+        records = {f"Record {number}": record for number, record in enumerate(parse("The array", text), 1)}
+    else:
+        lines = {f"Line {number}": line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+        records = {place: parse(place, line) for place, line in lines.items()}
+    for place, record in records.items():
         columns = _columns(list(record)) if isinstance(record, dict) else None
         values = [list(record.values())[column] for column in columns or ()]
         if not values or not all(isinstance(value, str) for value in values):
-            raise EsptgptError(f"Line {number} of {file} is not a question and an answer, both as text.", _EXAMPLE)
-        yield number, values[0], values[1]
+            raise EsptgptError(f"{place} of {file} is not a question and an answer, both as text.", _EXAMPLE)
+        yield place, values[0], values[1]
 
 
-def _read_table(file: Path, text: str) -> Iterator[tuple[int, str, str]]:
+def _read_table(file: Path, text: str) -> Iterator[tuple[str, str, str]]:
     """The separator is the one that reveals a header, under any title; or else the one that gives two columns."""
     tables = [rows for separator in "\t;,|" if (rows := _rows(text, separator))]
     for rows in tables:
@@ -86,11 +94,11 @@ def _read_table(file: Path, text: str) -> Iterator[tuple[int, str, str]]:
                             "Put double quotes around text that holds the separator.",
                         )
                     cells += [""] * len(header)
-                    yield line, cells[columns[0]], cells[columns[1]]
+                    yield f"Line {line}", cells[columns[0]], cells[columns[1]]
                 return
     for rows in tables:
         if all(len(cells) == 2 for _, cells in rows):
-            yield from ((line, *cells) for line, cells in rows)  # type: ignore[misc]
+            yield from ((f"Line {line}", question, answer) for line, (question, answer) in rows)
             return
     if text.strip():
         raise EsptgptError(

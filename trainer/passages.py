@@ -6,7 +6,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, pairwise
 from typing import Literal
 
 from esptgpt.core.tokenizer_learning import SAMPLE_CHARACTERS
@@ -15,7 +15,6 @@ from esptgpt.trainer.sources import BLOCK_BYTES, Sources, read_blocks
 Layout = Literal["text", "documents", "lines"]
 MARKER = "<|endoftext|>"
 MOST_VALIDATION_BYTES = 128 * 1024
-_BOUNDARY = re.compile(rf"\n?{re.escape(MARKER)}\n?")
 _LONG_TEXT_BYTES = 500_000
 
 
@@ -42,19 +41,10 @@ def read_passages(sources: Sources, layout: Layout, hold_out: bool) -> Iterator[
     cuts = _validation_cuts(sources, layout) if hold_out else []
     offset = 0
     for file in sources.files:
-        rest, held_out, ended = "", False, True
-        for start, block in read_blocks(file, sources.encoding, [cut - offset for cut in cuts]):
-            held_out = bisect_right(cuts, offset + start) % 2 == 1
-            text, rest = _cut(rest + block, layout)
-            if text:
-                yield Passage(_parts(text, layout), held_out)
-                ended = text.rstrip().endswith(MARKER)
-        # The end of a file ends its last line, and its last document.
-        if layout == "documents":
-            rest += MARKER if rest.strip() or not ended else ""
-        elif rest:
-            rest += "\n"
-        yield Passage(_parts(rest, layout), held_out)
+        rest, blocks = "", read_blocks(file, sources.encoding, [cut - offset for cut in cuts])
+        for (start, block), following in pairwise(chain(blocks, [None])):  # type: ignore[misc]
+            text, rest = _cut(rest + block, layout) if following else (_closed(rest + block, layout), "")
+            yield Passage(_parts(text, layout), held_out=bisect_right(cuts, offset + start) % 2 == 1)
         offset += file.stat().st_size
 
 
@@ -95,9 +85,17 @@ def _cut(text: str, layout: Layout) -> tuple[str, str]:
     return text, ""
 
 
+def _closed(text: str, layout: Layout) -> str:
+    """The end of a file ends its last line, and its last document."""
+    if layout == "documents" and text.strip():
+        return text.rstrip().removesuffix(MARKER) + MARKER
+    return text and text.removesuffix("\n") + "\n"
+
+
 def _parts(text: str, layout: Layout) -> list[str]:
     if layout != "lines":
-        return _BOUNDARY.split(text)
+        first, *others = text.split(MARKER)
+        return [first.rstrip(), *(part.strip() for part in others[:-1]), others[-1].lstrip()] if others else [first]
     # Lists are often sorted, and the model would learn their order.
     lines = [f"{item}\n" for line in text.splitlines() if (item := line.strip())]
     random.Random(0).shuffle(lines)

@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 
+from esptgpt.core.tokenizer_learning import fold_question
 from esptgpt.trainer.pairs import Pair
 
 # What questions on any subject are made of, so that these words alone do not pass for a known question.
@@ -72,7 +73,7 @@ class Reworder:
         return [word for word, share in shares.items() if share > max(shares.values()) / 2]
 
     def _pair(self, words: list[str], answer: str) -> Pair:
-        question = " " + self.space.join(words)
+        question = fold_question(self.space.join(words))
         return Pair(question, self.answers.get(question, answer))
 
     def _common(self, dice: random.Random) -> str:

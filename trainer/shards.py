@@ -20,7 +20,7 @@ from esptgpt.trainer.passages import MOST_VALIDATION_BYTES, Passage
 
 Tokens = NDArray[np.uint16]
 TOKENIZER = "tokenizer.vocab"
-_STAMP = "stamp.json"
+_STAMP = ".stamp"
 _SHARD_BYTES = 1 << 28
 _PROBE_TOKENS = 4096
 

@@ -42,7 +42,7 @@ def choose_vocab(options: TrainOptions, board: Board, text_bytes: int, sample: s
 def choose_shape(
     options: TrainOptions, board: Board, tokenizer: Tokenizer, contexts: list[int], tokens: int, operations: float
 ) -> Shape:
-    """The largest on the ladder that is worth training and that fits, with the first of `contexts` that lets it."""
+    """The largest on the ladder that is worth training and that fits, with one of `contexts`."""
     shapes = [shape for context in contexts for shape in _candidates(options, tokenizer.vocab, context)]
 
     def worthwhile(shape: Shape) -> bool:
@@ -52,7 +52,8 @@ def choose_shape(
         return small or (enough_time and weights <= _WEIGHTS_A_TOKEN * tokens)
 
     shapes = list(filter(worthwhile, shapes)) or [shape for shape in shapes if shape.width == shapes[0].width][:1]
-    shapes.sort(key=lambda shape: -shape.parameters)
+    # Half the context is worth giving up for a third more weights, but not for fewer.
+    shapes.sort(key=lambda shape: -shape.parameters * shape.context**0.4)
     plans = [plan_shape(shape, board, tokenizer_bytes=len(tokenizer.to_bytes())) for shape in shapes]
     fitting = [plan for plan in plans if plan.fits]
     if not fitting:

@@ -15,7 +15,7 @@ from esptgpt.core.files import package_folder, refuse_placeholder
 Kind = Literal["text", "pairs", "shards"]
 SUFFIXES: dict[Kind, tuple[str, ...]] = {
     "text": (".txt", ".text", ".md", ".markdown", ".rst", ".adoc", ".org", ".tex"),
-    "pairs": (".jsonl", ".ndjson", ".csv", ".tsv"),
+    "pairs": (".jsonl", ".ndjson", ".json", ".csv", ".tsv"),
     "shards": (".bin",),
 }
 BLOCK_BYTES = 1 << 20
