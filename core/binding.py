@@ -13,7 +13,6 @@ from esptgpt.core.files import package_folder
 
 OK, NO_MEMORY = 0, 8
 MEMORY_KINDS = {"static": 0, "heap": 0, "word": 1, "psram": 2}
-SHORTEST_CONTEXT = 4
 
 
 class SamplingSettings(Structure):

@@ -40,7 +40,7 @@ class Engine:
         self._instance = Instance(
             file.image.data,
             regions or ample_memory(file.image),
-            context or 0,
+            file.shape.checked_context(context),
             prompt_bytes=0 if regions else PROMPT_BYTES,
             two_cores=two_cores,
         ).require_open()

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from esptgpt.core.boards import Board
 from esptgpt.core.checkpoint import Checkpoint, Description, describe
 from esptgpt.core.errors import EsptgptError
 from esptgpt.core.files import package_folder
@@ -62,11 +63,17 @@ class ModelFolder:
                 f"{self} already holds a model.", "Add --overwrite to replace it, or give --model another folder."
             )
 
-    def has_quantized(self) -> bool:
-        return bool(self._quantized_paths())
+    def board(self) -> Board:
+        """The one that the model is meant for; a folder may also hold a quantized file alone."""
+        return self.describe().board if self.checkpoint_path.exists() else Board()
+
+    def has_quantized(self, bits: int | None = None) -> bool:
+        return self.quantized_path(bits).exists() if bits else bool(self._quantized_paths())
 
     def quantized(self, bits: int | None = None) -> ModelFile:
         """The file of that width, or else the latest; never one that was made from other weights."""
+        if bits not in (None, 4, 8):
+            raise EsptgptError(f"There are no {bits}-bit model files.", "Use --bits 4 or --bits 8.")
         paths = [path for path in self._quantized_paths() if bits is None or path == self.quantized_path(bits)]
         quantize = f"Run `esptgpt quantize --bits {bits or 4}`."
         if not paths:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 
-from esptgpt.core.binding import NO_MEMORY, OK, SHORTEST_CONTEXT, Instance, Observer, ample_memory
+from esptgpt.core.binding import NO_MEMORY, OK, Instance, Observer, ample_memory
 from esptgpt.core.boards import CHIPS, FLASH_SIZES_MB, Board, Region
 from esptgpt.core.errors import EsptgptError
 from esptgpt.core.file_layout import Image, Storage, blank_image, line_layout, matrix_sizes, norm_names
@@ -143,7 +143,7 @@ class Plan:
 
     def longest_context(self, good: Callable[["Plan"], bool]) -> int:
         """The longest window, up to this one, whose plan is good; or 0."""
-        contexts = range(min(SHORTEST_CONTEXT, self.context), self.context + 1)
+        contexts = range(self.shape.shortest_context, self.context + 1)
         count = bisect_left(contexts, True, key=lambda context: not good(replace(self, context=context)))
         return contexts[count - 1] if count else 0
 
@@ -216,10 +216,7 @@ def _best_context(plan: Plan) -> int:
 
 
 def _plan(image: Image, shape: Shape, bits: int, board: Board, context: int | None) -> Plan:
-    shortest = min(SHORTEST_CONTEXT, shape.context)
-    if context is not None and not shortest <= context <= shape.context:
-        raise EsptgptError(f"This model cannot have a context of {context}.", f"Use {shortest} to {shape.context}.")
-    alone = Plan(board, shape, bits, context or shape.context, False, image)
+    alone = Plan(board, shape, bits, shape.checked_context(context), False, image)
     shared = replace(alone, two_cores=True)
     if board.chip.cores < 2 or not shared.fits:
         return alone

@@ -85,6 +85,18 @@ class Shape:
     def window(self, layer: int) -> int:
         return min(self.context, (self.windows and self.windows[layer]) or self.context)
 
+    @property
+    def shortest_context(self) -> int:
+        return min(4, self.context)  # The self-check reads that many tokens.
+
+    def checked_context(self, context: int | None) -> int:
+        """A window that a user asked for, or else the model's own."""
+        if context is not None and not self.shortest_context <= context <= self.context:
+            raise EsptgptError(
+                f"This model cannot have a context of {context}.", f"Use {self.shortest_context} to {self.context}."
+            )
+        return context or self.context
+
     def block_matrices(self) -> dict[str, tuple[int, int]]:
         """Rows and columns of a block's matrices. `qkv` stacks query, key and value; a gated `up`, gate and value."""
         return {
