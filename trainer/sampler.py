@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from esptgpt.core.shape import Shape
 from esptgpt.trainer.decoder import Decoder
+from esptgpt.trainer.layers import rotary_turns
 
 
 class _CachedAttention(nn.Module):
@@ -50,9 +51,7 @@ def sample(
     blocks = copy.deepcopy(decoder.blocks, shared).eval()
     for layer, block in enumerate(blocks):
         block.attention = _CachedAttention(shape, layer, table, batch, length)
-    rates = shape.rope_base ** -(torch.arange(0, shape.head_size, 2) / shape.head_size)
-    angles = torch.outer(torch.arange(length), rates).to(table.device)
-    turns = torch.polar(torch.ones_like(angles), angles)
+    turns = rotary_turns(length, shape.head_size, shape.rope_base, table.device)
     chances = torch.rand(length, batch, 1, generator=torch.Generator().manual_seed(seed)).to(table.device)
 
     for time in range(length - 1):

@@ -1,0 +1,106 @@
+"""The whole method, from a checkpoint in memory to a quantized model in memory."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from esptgpt.core.checkpoint import Checkpoint
+from esptgpt.core.quantized import Matrix, QuantizedModel
+from esptgpt.core.samples import Samples
+from esptgpt.quantize.balancing import Layer
+from esptgpt.quantize.calibration import Batch, Text, affordable_tokens, calibration_text
+from esptgpt.quantize.distillation import distil
+from esptgpt.quantize.observation import observe
+from esptgpt.quantize.preparation import prepare
+from esptgpt.quantize.rounding import compensate, nearest, predicted_kl, search_scales
+from esptgpt.quantize.simulation import Simulation, layer_errors, named_parts
+from esptgpt.quantize.widths import widen
+from esptgpt.trainer.decoder import Decoder
+
+Progress = Callable[[str, float | None], None]  # The stage, and how much of it is done if that is known.
+
+import os
+
+_BATCH_TOKENS = int(os.environ.get("B", 1024))
+_FULL_WINDOW_EVERY = int(os.environ.get("FULL", 3))
+_WRITING_SHARE = float(os.environ.get("WS", 0.25))
+
+
+def quantize_checkpoint(
+    checkpoint: Checkpoint,
+    bits: int,
+    samples: Samples | None = None,
+    *,
+    seconds: float = 0,
+    distillation: bool = True,
+    context: int | None = None,
+    progress: Progress = lambda stage, share: None,
+) -> QuantizedModel:
+    """Calibrates on `samples`, else on what the model writes. With no `seconds` it rounds to the nearest code."""
+    deadline = time.monotonic() + seconds
+    shortened = shorten(checkpoint, context)
+    decoder = Decoder.from_checkpoint(shortened).requires_grad_(False)
+    progress("Calibrating", None)
+    text = calibration_text(decoder, checkpoint.tokenizer, samples, seconds * _WRITING_SHARE * distillation)
+    batches = _first_batches(text, affordable_tokens(decoder.shape))
+    model, layers = prepare(shortened, observe(decoder, batches, curvature=seconds > 0), bits)
+    model.source = checkpoint.fingerprint()
+    matrices = {name: part for name, part in named_parts(model).items() if isinstance(part, Matrix) and name in layers}
+    unrounded = {}
+    if seconds:
+        progress("Compensating errors", None)
+        unrounded = _refine(matrices, layers, deadline)
+        if bits == 4:
+            costs = {name: _cost(matrices[name], layers[name]) for name in unrounded}
+            widen(model, matrices, costs, checkpoint.board)
+            unrounded |= _refine({name: matrix for name, matrix in matrices.items() if matrix.bits == 8}, layers)
+    layers.clear()
+    simulation = Simulation(model, unrounded)
+    steps = 0
+    if distillation and (left := deadline - time.monotonic()) > 0:
+        lessons = text.batches(_BATCH_TOKENS, _FULL_WINDOW_EVERY)
+        steps = distil(simulation, decoder, lessons, left, partial(progress, "Distilling"))
+        model = simulation.quantized()
+    model.notes = {
+        "steps": steps,
+        "widened": [name for name, matrix in matrices.items() if matrix.bits > bits],
+        "layer_errors": layer_errors(simulation, decoder, batches[0].tokens),
+    }
+    return model
+
+
+def shorten(checkpoint: Checkpoint, context: int | None) -> Checkpoint:
+    shape = replace(checkpoint.shape, context=checkpoint.shape.checked_context(context))
+    weights = {name: checkpoint.weights[name][: size[0]] for name, size in shape.tensors().items()}
+    return replace(checkpoint, shape=shape, weights=weights)
+
+
+def _first_batches(text: Text, tokens: int) -> list[Batch]:
+    batches = []
+    for batch in text.batches(_BATCH_TOKENS):
+        batches.append(batch)
+        if (tokens := tokens - batch.tokens.numel()) <= 0:
+            break
+    return batches
+
+
+def _refine(matrices: dict[str, Matrix], layers: dict[str, Layer], deadline: float = torch.inf) -> dict[str, Tensor]:
+    """Round again, with care, for as long as there is time. Gives the weights in steps, as they were last rounded."""
+    unrounded = {}
+    for name, matrix in matrices.items():
+        if time.monotonic() < deadline:
+            weight, curvature = layers[name].weight, layers[name].curvature
+            assert curvature
+            scales = search_scales(weight, matrix.bits, curvature.inputs.diag())
+            unrounded[name] = compensate(weight / scales[:, None], scales, matrix.bits, curvature)
+            matrix.codes, matrix.scales = nearest(unrounded[name], matrix.bits).char().numpy(), scales.numpy()
+    return unrounded
+
+
+def _cost(matrix: Matrix, layer: Layer) -> float:
+    assert layer.curvature
+    return predicted_kl(torch.tensor(matrix.codes * matrix.scales[:, None]) - layer.weight, layer.curvature)
