@@ -43,8 +43,8 @@ CHIPS = {
             cores=2,
             megahertz=240,
             sram=(
-                Region("static DRAM", "static", 136 * KB),
-                Region("heap DRAM", "heap", 108 * KB),
+                Region("static DRAM", "static", 148 * KB),
+                Region("heap DRAM", "heap", 107 * KB),
                 Region("spare IRAM", "word", 56 * KB),
             ),
             flash_mb=4,
@@ -58,7 +58,11 @@ CHIPS = {
             name="esp32s3",
             cores=2,
             megahertz=240,
-            sram=(Region("static SRAM", "static", 240 * KB), Region("heap SRAM", "heap", 64 * KB)),
+            sram=(
+                Region("static SRAM", "static", 232 * KB),
+                Region("heap SRAM", "heap", 52 * KB),
+                Region("spare cache", "heap", 29 * KB),
+            ),
             flash_mb=8,
             data_window=15 * MB,  # PSRAM and code share the 32 MB of addresses.
             word_window=0,

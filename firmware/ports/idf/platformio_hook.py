@@ -15,11 +15,15 @@ def stop(message):
     env.Exit(1)
 
 
-def forget_stale_sdkconfig():
-    """ESP-IDF lets its last configuration override newer defaults."""
+def refresh_configuration():
     sdkconfig = project / env.subst("sdkconfig.$PIOENV")
-    if sdkconfig.exists() and sdkconfig.stat().st_mtime < partitions.with_name("sdkconfig.defaults").stat().st_mtime:
-        sdkconfig.unlink()
+    if not sdkconfig.exists():
+        return
+    configured = sdkconfig.stat().st_mtime
+    if configured < partitions.with_name("sdkconfig.defaults").stat().st_mtime:
+        sdkconfig.unlink()  # ESP-IDF would let it override the newer defaults.
+    elif any(configured < source.stat().st_mtime for source in project.glob("firmware/**/*.c")):
+        sdkconfig.touch()  # PlatformIO looks for new source files only when this changes.
 
 
 def upload_model_too(choices):
@@ -34,7 +38,7 @@ def upload_model_too(choices):
     env.Append(FLASH_EXTRA_IMAGES=[(offset, str(model))])
 
 
-forget_stale_sdkconfig()
+refresh_configuration()
 models = env.GetProjectOption("custom_model", "").strip().splitlines()
 if models and "upload" in COMMAND_LINE_TARGETS:
     upload_model_too(models)

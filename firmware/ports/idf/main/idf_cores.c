@@ -6,7 +6,7 @@
 #include "handover.h"
 #include "idf_port.h"
 
-enum { HELPER_STACK_BYTES = 4096, HELPER_PRIORITY = 1, HELPER_CORE = 1 };
+enum { HELPER_STACK_BYTES = 5120, HELPER_PRIORITY = 1, HELPER_CORE = 1 };
 
 static TaskHandle_t tasks[2];
 
