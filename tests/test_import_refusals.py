@@ -213,6 +213,14 @@ def test_a_mistyped_path_is_not_sent_to_the_hub(source):
     refused("no file or folder", source)
 
 
+def test_a_hub_that_does_not_answer(monkeypatch):
+    def unreachable(*_, **__):
+        raise ConnectionError
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", unreachable)
+    refused("no folder someone/tiny.*ConnectionError", "https://huggingface.co/someone/tiny")
+
+
 def test_things_that_are_no_model(tmp_path):
     refused("no config.json", tmp_path)
     Path("notes.txt").write_text("Once upon a time there was no model at all.")

@@ -82,7 +82,7 @@ def _explain(imported: "Imported", covered: str) -> None:
             f"{trimming.coverage:.1%} of {covered}. Any prompt still works, in smaller pieces."
         )
         if trimming.coverage < _POOR_COVERAGE:
-            say("The model will miss the rest. More flash, or a larger --vocab, keeps more.", style="yellow")
+            say("The model will miss the rest. A larger board, or a larger --vocab, keeps more.", style="yellow")
     if not imported.fits:
         say(_why_not(imported), style="yellow")
 

@@ -21,19 +21,13 @@ def name_in(source: str) -> str | None:
 def download(name: str, files: Sequence[str]) -> Path:
     """The folder that then holds those of the files that the model has."""
     from huggingface_hub import snapshot_download
-    from huggingface_hub.errors import HfHubHTTPError
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     try:
         with disable_progress_bars():
             return Path(snapshot_download(name, allow_patterns=list(files)))
-    except HfHubHTTPError as error:
-        raise EsptgptError(
-            f"There is no folder {name}, and the Hugging Face hub did not give a model of that name.",
-            "Check the name. For a private or gated model, run `hf auth login` first.",
-        ) from error
     except Exception as error:  # The client lets through the errors of its network libraries.
         raise EsptgptError(
-            f"Could not download {name} from the Hugging Face hub ({type(error).__name__}).",
-            "Check the network and the free disk space, or import a folder that holds the model's files.",
+            f"There is no folder {name}, and the Hugging Face hub did not give that model ({type(error).__name__}).",
+            "Check the name, the network and the free disk space. For a private or gated model, run `hf auth login`.",
         ) from error
