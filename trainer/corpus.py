@@ -59,6 +59,9 @@ class TextCorpus:
         self.prompt = [shards.tokenizer.start]
         self.summary = f"{description}: {self.tokens:,} tokens to train on, {len(shards.validation):,} to validate"
         self.ends = np.cumsum([len(shard) for shard in shards.training])
+        # A start token that the text lacks, as when fine-tuning a model of documents, is taught to begin a line.
+        lacks_start = np.count_nonzero(shards.sample(1 << 18) == self.tokenizer.start) < 2
+        self.line_end = self.tokenizer.encode("\n", starts_text=False).tolist()[-1:] if lacks_start else []
         self.resident = None
         if hardware.holds(4 * self.tokens):
             self.resident = torch.from_numpy(shards.sample(self.tokens).astype(np.int32)).to(hardware.device)
@@ -82,6 +85,9 @@ class TextCorpus:
         if draw.noise:
             others = inputs.flatten()[torch.randint_like(inputs, inputs.numel())]
             inputs = others.where(torch.rand(inputs.shape, device=inputs.device) < draw.noise, inputs)
+        if self.line_end:
+            chosen = (inputs == self.line_end[0]) & (torch.rand(inputs.shape, device=inputs.device) < 0.2)
+            inputs = inputs.masked_fill(chosen, self.tokenizer.start)
         return [Batch(inputs, windows[:, 1:], inputs.numel())]
 
     def _read(self, start: int, length: int) -> np.ndarray:

@@ -22,7 +22,7 @@ PRESETS: dict[str | None, dict[str, Any]] = {
     },
     "bigram": {"layers": 0, "width": 64, "context": 16},
 }
-MOST_EPOCHS = {"text": 40, "fine-tuning": 10, "pairs": 150}
+MOST_EPOCHS = {"text": 40, "fine-tuning": 8, "pairs": 150}
 LEAST_STEPS = {"text": 200, "fine-tuning": 40, "pairs": 1200}
 
 
@@ -94,11 +94,11 @@ def choose_recipe(options: TrainOptions, shape: Shape, work: Workload, embedding
         batch=batch,
         accumulate=1,
         optimizer="muon",
-        learning_rate=rate * {"fine-tuning": 0.15, "pairs": 0.7}.get(work.kind, 1),
+        learning_rate=rate * {"fine-tuning": 0.08, "pairs": 0.7}.get(work.kind, 1),
         embedding_size=embedding_size or (1 if muon and not shape.tied else 0.02),
         warmup=10 if muon else min(100, steps // 10),
         steady=0.4 - 0.3 * risk,
-        weight_decay=0.02 + 0.2 * risk if muon else 0.1,
+        weight_decay=0 if work.kind == "fine-tuning" else 0.02 + 0.2 * risk if muon else 0.1,
         dropout=0.1 if work.kind == "pairs" else round(0.15 * risk, 2),
         noise=round(0.06 * risk, 3),
         clip=0 if muon else 1,

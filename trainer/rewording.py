@@ -15,6 +15,7 @@ _OPENINGS = (
     "tell me a", "i want", "please",
 )  # fmt: skip
 _LINKS = ("the", "a", "of", "in", "to", "for", "my", "on", "and", "is", "with")
+_COURTESIES = (("hey", "ok", "so", "please", "and", "tell me"), ("please", "then", "now", "today", "again", "exactly"))
 _COMMON = set(" ".join(_OPENINGS + _LINKS).split())
 
 
@@ -45,7 +46,7 @@ class Reworder:
         if len(words) > 2 and dice.random() < 0.15:
             at = dice.randrange(len(words) - 1)
             words[at : at + 2] = words[at + 1], words[at]
-        return self._pair(words, pair.answer)
+        return self._pair(words, pair.answer, dice)
 
     def unrelated(self, pair: Pair, dice: random.Random) -> Pair:
         """With an empty answer: this question about something else, or another altogether."""
@@ -61,7 +62,7 @@ class Reworder:
             if self.known and dice.random() < 0.2:  # One familiar word does not make a familiar question.
                 words[dice.randrange(len(words)) : 0] = [dice.choice(self.known)]
                 words += [self._unknown(dice) for _ in range(2)]
-        return self._pair(words, "")
+        return self._pair(words, "", dice)
 
     def _words(self, text: str) -> list[str]:
         return text.split() if self.space else list(text.replace(" ", ""))
@@ -72,7 +73,10 @@ class Reworder:
         shares = {word: share for word, share in shares.items() if word not in _COMMON} or shares
         return [word for word, share in shares.items() if share > max(shares.values()) / 2]
 
-    def _pair(self, words: list[str], answer: str) -> Pair:
+    def _pair(self, words: list[str], answer: str, dice: random.Random) -> Pair:
+        if self.latin and dice.random() < 0.25:
+            before, after = ([dice.choice(choices)] * dice.randint(0, 1) for choices in _COURTESIES)
+            words = before + words + after
         question = fold_question(self.space.join(words))
         return Pair(question, self.answers.get(question, answer))
 
