@@ -13,7 +13,7 @@ from esptgpt.core.shape import Activation, Shape
 MAGIC = b"ESPTGPT\x1a"
 VERSION = 1
 CHECKED_FROM = 16
-CURVE_POINTS = 258
+CURVE_LINES = 192
 CACHE_LINE = 32
 SPARSE_FROM = 0.5  # With more zeros than this, skipping them beats the faster dense kernels.
 
@@ -136,7 +136,7 @@ def blank_image(shape: Shape, storage: dict[str, Storage], biased_norms: set[str
         records.layer(layer).window = shape.window(layer)
 
     rectified = shape.activation in ("relu", "relu2")
-    header.curve = 0 if rectified else cursor.take(2 * CURVE_POINTS)
+    header.curve = 0 if rectified else cursor.take(8 * CURVE_LINES)
     header.rotary_rates = cursor.take(2 * shape.head_size) if shape.positions == "rotary" else 0
     for name in norm_names(shape):
         norm = records.record(name)

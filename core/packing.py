@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from esptgpt.core.file_layout import CURVE_POINTS, Image, Storage, blank_image, line_layout, matrix_sizes
+from esptgpt.core.file_layout import CURVE_LINES, Image, Storage, blank_image, line_layout, matrix_sizes
 from esptgpt.core.quantized import Block, Floats, Matrix, Norm, QuantizedModel
 from esptgpt.core.shape import Shape
 
@@ -39,7 +39,7 @@ def pack(model: QuantizedModel, spans: dict[str, bytes]) -> Image:
         turns = shape.rope_base ** -(np.arange(0, shape.head_size, 2) / shape.head_size) / math.tau
         image.array(header.rotary_rates, turns.size, "<u4")[:] = np.rint(turns * 2**32)
     if header.curve:
-        image.array(header.curve, CURVE_POINTS, "<u2")[:] = np.rint(_bump(shape) * ONE)
+        image.array(header.curve, 2 * CURVE_LINES, "<i4")[:] = np.rint(_curve(shape)).ravel()
     for name, contents in spans.items():
         image.span(name)[:] = np.frombuffer(contents, np.uint8)
     for name, norm in norms.items():
@@ -86,11 +86,15 @@ def _named_parts(model: QuantizedModel, residual_scale: float) -> tuple[dict[str
     for layer, block in enumerate(model.blocks):
         name = f"blocks.{layer}"
         norms |= {f"{name}.attention_norm": block.attention_norm, f"{name}.mlp_norm": block.mlp_norm}
+        stretch = _gated_stretch(block.up) if model.shape.gated else 1.0
+        up_rows = np.ones_like(block.up.scales)
+        up_rows[model.shape.hidden :] = stretch
+        down = _rescaled(block.down, residual_scale)
         matrices |= {
             f"{name}.qkv": _rescaled(block.qkv, _attention_units(model.shape, block.key_steps, block.value_steps)),
             f"{name}.out": _rescaled(block.out, residual_scale),
-            f"{name}.up": block.up,
-            f"{name}.down": _rescaled(block.down, residual_scale),
+            f"{name}.up": _rescaled(block.up, up_rows),
+            f"{name}.down": replace(down, scales=down.scales / stretch),
         }
     return matrices, norms
 
@@ -98,7 +102,7 @@ def _named_parts(model: QuantizedModel, residual_scale: float) -> tuple[dict[str
 def _attention_units(shape: Shape, key_steps: Floats, value_steps: Floats) -> Floats:
     steps_by_query = key_steps.reshape(shape.kv_heads, -1).repeat(shape.heads // shape.kv_heads, axis=0).ravel()
     return np.concatenate(
-        [steps_by_query * shape.score_scale * DECAY_STEPS_PER_NAT, 0.5 / key_steps, 0.5 / value_steps]
+        [steps_by_query * shape.score_scale * DECAY_STEPS_PER_NAT, 1 / key_steps, 1 / value_steps]
     )
 
 
@@ -106,14 +110,26 @@ def _rescaled(matrix: Matrix, factors: Floats | float) -> Matrix:
     return replace(matrix, scales=matrix.scales * factors, bias=None if matrix.bias is None else matrix.bias * factors)
 
 
-def _bump(shape: Shape) -> NDArray[np.float64]:
-    """How far the activation lies below ReLU, which is the same on both sides of zero."""
-    x = np.arange(CURVE_POINTS) / 16
+def _curve(shape: Shape) -> NDArray[np.float64]:
+    """The offset and slope of the best line through each eighth of the activation; see `esptgpt_line_t`."""
+    x = (np.arange(2 * CURVE_LINES + 1) - CURVE_LINES) / 16
     if shape.activation == "gelu":
-        return x * np.array([math.erfc(point / math.sqrt(2)) for point in x]) / 2
-    if shape.activation == "gelu_tanh":
-        return x * (1 - np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
-    return x / (1 + np.exp(x))
+        y = x * np.array([math.erfc(-point / math.sqrt(2)) for point in x]) / 2
+    elif shape.activation == "gelu_tanh":
+        y = x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+    else:
+        y = x / (1 + np.exp(-x))
+    left, middle, right = y[:-1:2], y[1::2], y[2::2]
+    slopes = 8 * (right - left)
+    offsets = (left + 4 * middle + right) / 6 - slopes * x[1::2]
+    slopes[[0, -1]], offsets[[0, -1]] = (0, 1), 0  # The outer lines go on for ever.
+    return np.stack([offsets * ONE, slopes * 2**32], axis=1) / 4
+
+
+def _gated_stretch(up: Matrix) -> float:
+    """Gates and values share an exponent, and the engine's product keeps only the values' precision."""
+    gates, values = (max(float(np.abs(half).max()), 1e-20) for half in np.split(up.scales, 2))
+    return 4 * gates / values
 
 
 def _store_mantissas(image: Image, offset: int, values: Floats) -> int:

@@ -1,5 +1,5 @@
 /* Attention over a ring of INT8 keys and values. A lane's work holds the query, the key and the value, in that order.
- * The model's maker has scaled their rows: key and value count half-codes, and a query times a key's code counts
+ * The model's maker has scaled their rows: key and value count codes, and a query times a key's code counts
  * steps of the decay table. */
 #include "esptgpt_state.h"
 
@@ -10,7 +10,7 @@ typedef struct {
     uint32_t filled;
 } job_t;
 
-enum { MIXED_FRACTION = 23 };
+enum { TURNED_FRACTION = 12, MIXED_FRACTION = 23 };
 
 void esptgpt_set_turns(const esptgpt_state_t *state, const esptgpt_lane_t *lane, uint32_t position) {
     for (uint32_t pair = 0; pair < state->head_size / 2; pair++) {
@@ -20,22 +20,20 @@ void esptgpt_set_turns(const esptgpt_state_t *state, const esptgpt_lane_t *lane,
     }
 }
 
-ESPTGPT_INLINE int32_t narrow(int32_t x) { return esptgpt_min(esptgpt_max(x >> 8, INT16_MIN), INT16_MAX); }
-
-/* Brings queries and keys to 16 bits, of which 8 are the fraction, and turns them. */
+/* Turns queries and keys, and leaves them TURNED_FRACTION bits of fraction. */
 static void rotate(const esptgpt_state_t *state, const int16_t *turns, int32_t *values, uint32_t heads) {
-    const uint32_t size = state->head_size;
+    const uint32_t size = state->head_size, shift = ESPTGPT_FRACTION - TURNED_FRACTION;
     if (!state->rotary_rates) {
-        ESPTGPT_EACH(heads * size, values += STEP, values[I] = narrow(values[I]));
+        ESPTGPT_EACH(heads * size, values += STEP, values[I] >>= shift);
         return;
     }
     for (uint32_t channel = 0; channel < size; channel += 2) {
-        const int32_t cosine = turns[channel], sine = turns[channel + 1];
+        const int32_t cosine = turns[channel] * (1 << (17 - shift)), sine = turns[channel + 1] * (1 << (17 - shift));
         int32_t *pair = values + channel;
         for (uint32_t left = heads; left; left--, pair += size) {
-            int32_t x = narrow(pair[0]), y = narrow(pair[1]);
-            pair[0] = (x * cosine - y * sine) >> 15;
-            pair[1] = (x * sine + y * cosine) >> 15;
+            const int32_t x = pair[0], y = pair[1];
+            pair[0] = esptgpt_high(x, cosine) - esptgpt_high(y, sine);
+            pair[1] = esptgpt_high(x, sine) + esptgpt_high(y, cosine) + 1; /* each product was rounded down */
         }
     }
 }
@@ -46,12 +44,16 @@ static esptgpt_cache_t cache_of(const esptgpt_state_t *state, const esptgpt_laye
                              state->head_size};
 }
 
+ESPTGPT_INLINE int32_t nearest_code(int32_t x, int fraction) {
+    return esptgpt_clamp(esptgpt_add(x, 1 << fraction >> 1) >> fraction, ESPTGPT_CODE_MAX);
+}
+
 /* Stretches a key to fill the codes, and returns the sixteenths by which that must be undone. */
 static uint8_t stretch_key(int32_t *key, uint32_t size) {
-    const uint32_t sixteenth = ESPTGPT_CODE_MAX << 3; /* of the largest key, which has 7 bits of fraction */
+    const uint32_t sixteenth = ESPTGPT_CODE_MAX << (TURNED_FRACTION - 4); /* of the largest code */
     const uint32_t scale = esptgpt_least(esptgpt_peak(key, size) / sixteenth + 1, 32);
-    const int32_t stretch = (int32_t)((16 << 14) / scale);
-    ESPTGPT_EACH(size, key += STEP, key[I] = key[I] * stretch >> 14);
+    const int32_t stretch = (int32_t)((16 << 26) / scale);
+    ESPTGPT_EACH(size, key += STEP, key[I] = esptgpt_mul(esptgpt_high(key[I], stretch), 64));
     return (uint8_t)scale;
 }
 
@@ -63,9 +65,8 @@ void esptgpt_remember(esptgpt_state_t *state, const esptgpt_layer_t *layer, cons
     const uint32_t slot = position % layer->window;
     for (uint32_t kv_head = 0; layer->key_scales && kv_head < state->kv_heads; kv_head++)
         layer->key_scales[kv_head * ESPTGPT_PAD(layer->window, 16) + slot] = stretch_key(keys + kv_head * size, size);
-    ESPTGPT_EACH(kv_width, key += STEP, key[I] = esptgpt_clamp((key[I] + (1 << 6)) >> 7, ESPTGPT_CODE_MAX));
-    ESPTGPT_EACH(kv_width, value += STEP,
-                 value[I] = esptgpt_clamp(esptgpt_add(value[I], 1 << 14) >> 15, ESPTGPT_CODE_MAX));
+    ESPTGPT_EACH(kv_width, key += STEP, key[I] = nearest_code(key[I], TURNED_FRACTION));
+    ESPTGPT_EACH(kv_width, value += STEP, value[I] = nearest_code(value[I], ESPTGPT_FRACTION));
     for (uint32_t kv_head = 0; kv_head < state->kv_heads; kv_head++) {
         esptgpt_cache_t cache = cache_of(state, layer, kv_head);
         state->kernels->remember(&cache, slot, keys + kv_head * size, values + kv_head * size);
@@ -73,12 +74,11 @@ void esptgpt_remember(esptgpt_state_t *state, const esptgpt_layer_t *layer, cons
 }
 
 /* With a power of two as the step, a shift turns scores into steps of the decay table; returns that shift. */
-static uint32_t quantize_query(const int32_t *query, uint32_t size, int16_t *codes) {
-    const int shift = esptgpt_min(esptgpt_excess(esptgpt_peak(query, size), 7), 8);
-    const int32_t half = 1 << shift >> 1;
-    ESPTGPT_EACH(size, (codes += STEP, query += STEP),
-                 codes[I] = (int16_t)esptgpt_clamp((query[I] + half) >> shift, ESPTGPT_CODE_MAX));
-    return (uint32_t)(8 - shift);
+static int32_t quantize_query(const int32_t *query, uint32_t size, int16_t *codes) {
+    const int excess = esptgpt_excess(esptgpt_peak(query, size), 7);
+    const int shift = esptgpt_min(esptgpt_max(excess, TURNED_FRACTION - 8), TURNED_FRACTION + 4);
+    ESPTGPT_EACH(size, (codes += STEP, query += STEP), codes[I] = (int16_t)nearest_code(query[I], shift));
+    return TURNED_FRACTION - shift;
 }
 
 static void attend_half(void *argument, int half) {
@@ -86,14 +86,15 @@ static void attend_half(void *argument, int half) {
     const esptgpt_state_t *state = job->state;
     const esptgpt_scratch_t *scratch = &state->scratch[half == 1];
     const uint32_t size = state->head_size, middle = state->heads / 2, sharing = state->heads / state->kv_heads;
-    esptgpt_head_t head = {.filled = job->filled, .query = scratch->query, .decay = state->decay,
-                           .scores = scratch->scores, .weights = scratch->weights, .prepared = scratch->prepared};
+    const uint8_t *key_scales = job->layer->key_scales;
+    esptgpt_head_t head = {cache_of(state, job->layer, 0), job->filled, scratch->query, 0, key_scales, state->decay,
+                           scratch->scores, scratch->weights, scratch->runs, scratch->prepared};
     for (uint32_t i = half == 1 ? middle : 0; i < (half == 0 ? middle : state->heads); i++) {
         int32_t *mixed = job->queries + i * size; /* a head's result takes the place of its query */
         head.cache = cache_of(state, job->layer, i / sharing);
         head.shift = quantize_query(mixed, size, scratch->query);
-        if (job->layer->key_scales) {
-            head.key_scales = job->layer->key_scales + i / sharing * head.cache.slots;
+        if (key_scales) {
+            head.key_scales = key_scales + i / sharing * head.cache.slots;
             head.shift += 4;
         }
         const uint32_t total = state->kernels->attend(&head, mixed);

@@ -157,7 +157,8 @@ esptgpt_status_t esptgpt_read_model(esptgpt_state_t *state, const esptgpt_config
 
     array(&reader, header->tokenizer.offset, header->tokenizer.size);
     if (header->unknown_answer.size) array(&reader, header->unknown_answer.offset, header->unknown_answer.size);
-    if (header->activation > ESPTGPT_RELU2) state->curve = array(&reader, header->curve, 2 * ESPTGPT_CURVE_POINTS);
+    if (header->activation > ESPTGPT_RELU2)
+        state->curve = array(&reader, header->curve, ESPTGPT_CURVE_LINES * sizeof *state->curve);
     state->rotary_rates = optional_array(&reader, header->rotary_rates, header->head_size / 2 * sizeof(uint32_t));
     if (!header->rotary_rates)
         state->positions = read_matrix(&reader, &header->positions, header->context, header->width, false);

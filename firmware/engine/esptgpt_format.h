@@ -9,7 +9,7 @@ enum {
     ESPTGPT_MAGIC_1 = 0x1A545047, /* "GPT" and Ctrl-Z */
     ESPTGPT_FORMAT_VERSION = 1,
     ESPTGPT_CHECKED_FROM = 16, /* the checksum covers the bytes from here on */
-    ESPTGPT_CURVE_POINTS = 258,
+    ESPTGPT_CURVE_LINES = 192, /* an eighth wide each, half of them below zero */
     ESPTGPT_SHORT_CHECK = 4, /* tokens behind each digest, unless the model's context is shorter */
     ESPTGPT_LONG_CHECK = 24
 };
@@ -31,6 +31,11 @@ enum { ESPTGPT_RELU, ESPTGPT_RELU2, ESPTGPT_GELU, ESPTGPT_GELU_TANH, ESPTGPT_SWI
 typedef struct {
     uint32_t offset, size;
 } esptgpt_span_t;
+
+/* y / 4 = offset + (slope * x >> 32), in fixed-point. */
+typedef struct {
+    int32_t offset, slope;
+} esptgpt_line_t;
 
 /* Weights are code * scales[row] * 2^exponent. */
 typedef struct {
@@ -67,7 +72,7 @@ typedef struct {
     uint32_t epsilon_mantissa; /* the norms' epsilon, for that stream as an integer */
     int32_t epsilon_exponent;
     uint32_t rotary_rates; /* uint32_t[head_size / 2], in 2^-32 turns a token; 0 with learned positions */
-    uint32_t curve;        /* uint16_t[ESPTGPT_CURVE_POINTS]: how far the activation falls below ReLU; or 0 */
+    uint32_t curve;        /* esptgpt_line_t[ESPTGPT_CURVE_LINES] that follow GELU or SiLU; else 0 */
     uint32_t separator, least_confidence; /* for questions: a token, and 65536ths */
     esptgpt_span_t unknown_answer;        /* empty unless the model answers questions */
     esptgpt_span_t tokenizer;

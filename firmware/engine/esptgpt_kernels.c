@@ -55,32 +55,6 @@ uint32_t esptgpt_portable_attend(const esptgpt_head_t *head, int32_t *mixed) {
     return total;
 }
 
-static int32_t scale_scores(const esptgpt_head_t *head, uint32_t extra_shift, int32_t offset) {
-    int32_t *restrict scores = head->scores, best = INT32_MIN;
-    const uint8_t *restrict scales = head->key_scales;
-    const uint32_t filled = head->filled;
-    ESPTGPT_EACH(filled, (scores += STEP, scales += STEP),
-                 best = esptgpt_max(best, scores[I] = ((scores[I] - offset) >> extra_shift) * scales[I]));
-    return best;
-}
-
-uint32_t esptgpt_weigh(const esptgpt_head_t *head, int32_t best_score, uint32_t extra_shift, int32_t offset) {
-    if (head->key_scales) {
-        best_score = scale_scores(head, extra_shift, offset);
-        extra_shift = 0;
-    }
-    const int32_t *scores = head->scores;
-    const int16_t *decay = head->decay;
-    int16_t *weights = head->weights;
-    const uint32_t shift = head->shift + extra_shift, filled = head->filled;
-    uint32_t total = 0;
-    ESPTGPT_EACH(filled, (scores += STEP, weights += STEP),
-                 total += weights[I] = decay[esptgpt_least(((uint32_t)best_score - (uint32_t)scores[I]) >> shift,
-                                                           ESPTGPT_DECAY_STEPS - 1)]);
-    for (uint32_t left = -filled % 16; left; left--) *weights++ = 0;
-    return total;
-}
-
 const esptgpt_kernels_t esptgpt_portable_kernels = {
     "portable", esptgpt_portable_prepare, multiply, esptgpt_portable_remember, esptgpt_portable_attend,
 };

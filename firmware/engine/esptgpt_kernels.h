@@ -33,16 +33,22 @@ typedef struct {
 /* decay[i] is the attention weight of a score i / 64 octaves below the best: from 4095 down to zero at the last. */
 enum { ESPTGPT_DECAY_STEPS = 64 * 12 + 1 };
 
+/* Slots, in eights, that have some weight. Attention is mostly local, so about half of them do not. */
+typedef struct {
+    uint16_t first_slot, eights;
+} esptgpt_run_t;
+
 /* One query head. All arrays are aligned to 16 bytes and followed by 16 readable ones. */
 typedef struct {
     esptgpt_cache_t cache;
     uint32_t filled;      /* the first slots, at least one, that hold tokens */
     const int16_t *query; /* codes, padded with zeros to a multiple of 32 */
-    uint32_t shift;       /* at most 12; turns a difference of scores into an index into decay */
+    int32_t shift;        /* from -4 to 12; turns a difference of scores into an index into decay */
     const uint8_t *key_scales; /* one a slot, from 1 to 32, which multiplies its score; NULL in 4-bit models */
     const int16_t *decay;
     int32_t *scores;  /* scratch: one a slot */
     int16_t *weights; /* scratch: one a slot */
+    esptgpt_run_t *runs; /* scratch: one for 16 slots, and one more */
     void *prepared;   /* scratch: ESPTGPT_PREPARED_BYTES(size) */
 } esptgpt_head_t;
 
@@ -66,8 +72,9 @@ typedef struct {
     uint32_t (*attend)(const esptgpt_head_t *head, int32_t *mixed);
 } esptgpt_kernels_t;
 
-/* The softmax's numerators, padded with zeros to a multiple of 16, and their sum. The scores, and the best of
- * them, are given as (query . key << extra_shift) + offset; this applies the key scales. */
+/* The softmax's numerators, padded with zeros to a multiple of 16, and their sum; also the runs, which end with an
+ * empty one. The scores, and the best of them, are given as (query . key << extra_shift) + offset; this applies the
+ * key scales. */
 uint32_t esptgpt_weigh(const esptgpt_head_t *head, int32_t best_score, uint32_t extra_shift, int32_t offset);
 
 /* Which sets a build holds. The emulated S3 defines ESPTGPT_PIE itself. */

@@ -6,68 +6,69 @@
 #ifdef ESPTGPT_MAC16
 
 /* Rows are multiplied this many columns at a time, by straight-line code that is entered part of the way in. */
-enum { RUN = 128 };
+enum { STRIP = 128 };
 
-/* A run's prepared form: the sum to start from, a coefficient for each weight, and the first four coefficients again,
- * which the end of one row loads for the start of the next. */
+/* A strip's prepared form: the sum to start from, a coefficient for each weight, and the first four coefficients again,
+ * which the end of one row loads for the start of the next. The first word is taken first, since its address is known
+ * before the jump into the code; then the others, from last to second. */
 typedef struct {
     int32_t start;
-    int16_t coefficients[RUN + 4];
-} run_t;
-
-/* A run's first word is taken first, since its address is known before the jump; then the rest from last to second. */
-ESPTGPT_INLINE uint32_t word_at(uint32_t turn, uint32_t words) { return turn ? words - turn : 0; }
+    int16_t coefficients[STRIP + 4];
+} strip_t;
 
 /* A half-word of nibbles is n0 + 16 n1 + 256 n2 + 4096 n3. It is multiplied by x3; then n2, n1 and 16 n0 alone, by what
- * brings each to 4096 times its own x. The last misses by n0 times the rounding of x3 / 16. Those misses span less than
- * 4096 in a run, so starting from their lower bound lets the final shift remove them exactly. */
-static void prepare_nibbles(run_t *run, const int16_t *codes, uint32_t words) {
-    int16_t *coefficient = run->coefficients;
-    int32_t offsets = 0, misses = 0;
-    for (uint32_t turn = 0; turn < words; turn++, coefficient += 8) {
-        const int16_t *x = codes + 8 * word_at(turn, words);
+ * brings each to 4096 times its own x. The last misses by n0 times the rounding of x3 / 16. In a strip those misses come
+ * within 2048 of what they would be with every n0 at 7.5, so the final shift can remove them exactly. */
+static void prepare_nibbles(strip_t *strip, const int16_t *codes, uint32_t words) {
+    int16_t *coefficient = strip->coefficients;
+    int32_t offsets = 0, tops = 0, sixteenths = 0;
+    for (const int16_t *x = codes, *next = codes + 8 * words; next > codes; x = next -= 8, coefficient += 8) {
         ESPTGPT_UNROLL
         for (int half = 0; half < 2; half++, x += 4) {
-            const int32_t x0 = x[0], x1 = x[1], x2 = x[2], x3 = x[3], sixteenth = (x3 + 8) >> 4;
+            int32_t x0 = x[0], x1 = x[1], x2 = x[2], x3 = x[3];
+            __asm__ volatile("" : "+r"(x0), "+r"(x1), "+r"(x2), "+r"(x3) : : "memory"); /* or GCC works in 16 bits */
+            const int32_t sixteenth = (x3 + 8) >> 4;
             coefficient[half] = (int16_t)x3;
             coefficient[2 + half] = (int16_t)(16 * x2 - x3);
             coefficient[4 + half] = (int16_t)(256 * x1 - x3);
             coefficient[6 + half] = (int16_t)(256 * x0 - sixteenth);
             offsets += x0 + x1 + x2;
-            misses += esptgpt_min(x3 - 16 * sixteenth, 0);
+            tops += x3;
+            sixteenths += sixteenth;
+            __asm__ volatile("" : "+r"(offsets), "+r"(tops), "+r"(sixteenths));
         }
     }
-    run->start = -8 * 4096 * offsets - 15 * misses;
+    strip->start = -8 * 4096 * offsets + 2048 - 15 * (tops - 16 * sixteenths) / 2;
 }
 
 /* A half-word of bytes is b0 + 256 b1. It is multiplied by x1; then b0 alone, by what brings it to 256 times x0. */
-static void prepare_bytes(run_t *run, const int16_t *codes, uint32_t words) {
-    int16_t *coefficient = run->coefficients;
+static void prepare_bytes(strip_t *strip, const int16_t *codes, uint32_t words) {
+    int16_t *coefficient = strip->coefficients;
     int32_t offsets = 0;
-    for (uint32_t turn = 0; turn < words; turn++, coefficient += 4) {
-        const int16_t *x = codes + 4 * word_at(turn, words);
-        const int32_t x0 = x[0], x1 = x[1], x2 = x[2], x3 = x[3];
+    for (const int16_t *x = codes, *next = codes + 4 * words; next > codes; x = next -= 4, coefficient += 4) {
+        int32_t x0 = x[0], x1 = x[1], x2 = x[2], x3 = x[3];
+        __asm__("" : "+r"(x0), "+r"(x1), "+r"(x2), "+r"(x3));
         coefficient[0] = (int16_t)x1;
         coefficient[1] = (int16_t)x3;
         coefficient[2] = (int16_t)(256 * x0 - x1);
         coefficient[3] = (int16_t)(256 * x2 - x3);
         offsets += x0 + x2;
     }
-    run->start = -128 * 256 * offsets;
+    strip->start = -128 * 256 * offsets;
 }
 
-ESPTGPT_INLINE uint32_t run_words(uint32_t columns_left, uint32_t bits) {
-    return (esptgpt_least(columns_left, RUN) * bits + 31) / 32;
+ESPTGPT_INLINE uint32_t strip_words(uint32_t columns_left, uint32_t bits) {
+    return (esptgpt_least(columns_left, STRIP) * bits + 31) / 32;
 }
 
 static void prepare(void *prepared, const int16_t *codes, uint32_t columns, uint32_t bits) {
-    run_t *run = prepared;
-    for (uint32_t column = 0; column < columns; column += RUN, run++) {
-        const uint32_t words = run_words(columns - column, bits);
-        (bits == 4 ? prepare_nibbles : prepare_bytes)(run, codes + column, words);
-        int16_t *again = run->coefficients + words * (bits == 4 ? 8 : 4);
+    strip_t *strip = prepared;
+    for (uint32_t column = 0; column < columns; column += STRIP, strip++) {
+        const uint32_t words = strip_words(columns - column, bits);
+        (bits == 4 ? prepare_nibbles : prepare_bytes)(strip, codes + column, words);
+        int16_t *again = strip->coefficients + words * (bits == 4 ? 8 : 4);
         ESPTGPT_UNROLL
-        for (int i = 0; i < 4; i++) again[i] = run->coefficients[i];
+        for (int i = 0; i < 4; i++) again[i] = strip->coefficients[i];
     }
 }
 
@@ -81,7 +82,7 @@ static void prepare(void *prepared, const int16_t *codes, uint32_t columns, uint
 #define BYTES(load_next) PAIR("m0", "%[word]") "and %[t], %[word], %[low]\n" load_next PAIR("m1", "%[t]")
 
 /* Every instruction between the labels 2 and 3 takes three bytes, so that the entry can be computed. */
-#define RUN_OF_ROWS(products, most_words, instructions, finish) \
+#define STRIP_OF_ROWS(products, most_words, instructions, finish) \
     __asm__ volatile("ssr %[t]\n ldinc m0, %[x]\n ldinc m1, %[x]\n movi %[t], 3f\n sub %[entry], %[t], %[entry]\n" \
                      "1: l32i %[word], %[row], 0\n wsr %[start], acclo\n jx %[entry]\n" \
                      ".begin no-transform\n .set .Lword, " #most_words "\n .rept " #most_words " - 1\n" \
@@ -91,37 +92,37 @@ static void prepare(void *prepared, const int16_t *codes, uint32_t columns, uint
                      "addi %[sums], %[sums], 4\n bne %[sums], %[end], 1b\n" \
                      : [word] "=&r"(word), [t] "+&r"(t), [x] "+&r"(x), [row] "+&r"(row), [sums] "+&r"(sums), \
                        [entry] "+&r"(entry) \
-                     : [start] "r"(run->start), [low] "r"(low), [high] "r"(high), [rewind] "r"(rewind), \
+                     : [start] "r"(strip->start), [low] "r"(low), [high] "r"(high), [rewind] "r"(rewind), \
                        [stride] "r"(stride), [end] "r"(end) \
                      : "memory")
 
 #define STORE "rsr %[t], acclo\n sra %[t], %[t]\n s32i %[t], %[sums], 0\n"
 #define ADD "l32i %[word], %[sums], 0\n rsr %[t], acclo\n sra %[t], %[t]\n add %[t], %[t], %[word]\n s32i %[t], %[sums], 0\n"
 
-#define DEFINE_RUN(name, bits, products, most_words, instructions, finish) \
-    static __attribute__((noinline)) void name(const esptgpt_rows_t *rows, const run_t *run, const uint32_t *row, \
+#define DEFINE_STRIP(name, bits, products, most_words, instructions, finish) \
+    static __attribute__((noinline)) void name(const esptgpt_rows_t *rows, const strip_t *strip, const uint32_t *row, \
                                                uint32_t words, uint32_t shift, int32_t *sums) { \
         const uint32_t low = bits == 4 ? 0x00F000F0 : 0x00FF00FF, high = 0x0F000F00; \
         const uint32_t rewind = words * 64 / bits, stride = 4 * rows->stride; \
-        const int32_t *x = &run->start, *end = sums + rows->count; /* ldinc steps before it loads */ \
+        const int32_t *x = &strip->start, *end = sums + rows->count; /* ldinc steps before it loads */ \
         uint32_t word, t = shift + 16 - bits, entry = (words - 1) * instructions * 3; \
-        RUN_OF_ROWS(products, most_words, instructions, finish); \
+        STRIP_OF_ROWS(products, most_words, instructions, finish); \
     }
 
-DEFINE_RUN(store_nibbles, 4, NIBBLES, 16, 13, STORE)
-DEFINE_RUN(add_nibbles, 4, NIBBLES, 16, 13, ADD)
-DEFINE_RUN(store_bytes, 8, BYTES, 32, 6, STORE)
-DEFINE_RUN(add_bytes, 8, BYTES, 32, 6, ADD)
+DEFINE_STRIP(store_nibbles, 4, NIBBLES, 16, 13, STORE)
+DEFINE_STRIP(add_nibbles, 4, NIBBLES, 16, 13, ADD)
+DEFINE_STRIP(store_bytes, 8, BYTES, 32, 6, STORE)
+DEFINE_STRIP(add_bytes, 8, BYTES, 32, 6, ADD)
 
 static void multiply(const esptgpt_rows_t *rows, const void *prepared, int32_t *sums) {
     const uint32_t columns = rows->columns, bits = rows->bits, shift = rows->shift;
-    const run_t *run = prepared;
-    (bits == 4 ? store_nibbles : store_bytes)(rows, run, rows->words, run_words(columns, bits),
-                                              columns <= RUN ? shift : 0, sums);
-    for (uint32_t column = RUN; column < columns; column += RUN)
-        (bits == 4 ? add_nibbles : add_bytes)(rows, ++run, rows->words + column * bits / 32,
-                                              run_words(columns - column, bits), 0, sums);
-    if (columns > RUN && shift) ESPTGPT_EACH(rows->count, sums += STEP, sums[I] >>= shift);
+    const strip_t *strip = prepared;
+    (bits == 4 ? store_nibbles : store_bytes)(rows, strip, rows->words, strip_words(columns, bits),
+                                              columns <= STRIP ? shift : 0, sums);
+    for (uint32_t column = STRIP; column < columns; column += STRIP)
+        (bits == 4 ? add_nibbles : add_bytes)(rows, ++strip, rows->words + column * bits / 32,
+                                              strip_words(columns - column, bits), 0, sums);
+    if (columns > STRIP && shift) ESPTGPT_EACH(rows->count, sums += STEP, sums[I] >>= shift);
 }
 
 /* Keys lie [slot][channel], as the rows of an 8-bit matrix. Values lie [pair of channels][slot], a half-word each. */
@@ -181,45 +182,40 @@ static int32_t score_keys(const esptgpt_head_t *head) {
 #define WHOLE_WORDS \
     "mula.dd.ll.ldinc m3, %[v], m0, m2\n mula.dd.hh.ldinc m0, %[w], m0, m2\n" \
     "mula.dd.ll.ldinc m2, %[v], m1, m3\n mula.dd.hh.ldinc m1, %[w], m1, m3\n"
-#define LOW_BYTES(m, word, offset) \
-    "and %[t], %[" word "], %[low]\n l32i %[" word "], %[values], " offset "\n" \
+#define LOW_BYTES(m, offset) \
+    "and %[t], %[word], %[low]\n l32i %[word], %[v], " offset "\n" \
     "mula.da.ll " m ", %[t]\n mula.da.hh.ldinc " m ", %[w], " m ", %[t]\n"
 
-/* A pair of channels takes two passes, eight slots to a turn: one over the whole half-words, and one over their low
- * bytes. The difference is the high bytes' sum. */
-ESPTGPT_INLINE void mix_pair(const int16_t *values, const int16_t *weights, uint32_t turns, uint32_t *low, int32_t *high) {
-    const int16_t *v, *w;
-    uint32_t a, t;
-    __asm__ volatile("addi %[v], %[values], -4\n addi %[w], %[weights], -4\n"
-                     "ldinc m0, %[w]\n ldinc m2, %[v]\n ldinc m1, %[w]\n umul.aa.ll %[zero], %[zero]\n"
-                     "loop %[turns], 1f\n" WHOLE_WORDS WHOLE_WORDS "1:"
-                     "addi %[w], %[weights], -4\n ldinc m0, %[w]\n ldinc m1, %[w]\n l32i %[a], %[values], 0\n"
-                     "ssai 8\n rsr %[t], acclo\n rsr %[whole], acchi\n src %[whole], %[whole], %[t]\n"
-                     "umul.aa.ll %[zero], %[zero]\n loop %[turns], 2f\n"
-                     LOW_BYTES("m0", "a", "4") LOW_BYTES("m1", "a", "8") LOW_BYTES("m0", "a", "12")
-                     LOW_BYTES("m1", "a", "16") "addi %[values], %[values], 16\n"
-                     "2: rsr %[t], acclo\n"
-                     : [v] "=&r"(v), [w] "=&r"(w), [a] "=&r"(a), [t] "=&r"(t), [whole] "=&r"(*high),
-                       [values] "+&r"(values)
-                     : [weights] "r"(weights), [turns] "r"(turns), [low] "r"(0x00FF00FF), [zero] "r"(0)
-                     : "memory");
-    *low = t;
-    *high -= (int32_t)(t >> 8);
-}
+/* From a sum of zero, `eight` for each eight slots of each run, with v and w a word before their values and weights. */
+#define EACH_RUN(start, eight) \
+    "umul.aa.lh %[low], %[zero]\n mov %[run], %[runs]\n l16ui %[t], %[run], 2\n" \
+    "1: l16ui %[w], %[run], 0\n addi %[run], %[run], 4\n addx2 %[v], %[w], %[values]\n addx2 %[w], %[w], %[weights]\n" \
+    "ldinc m0, %[w]\n ldinc m1, %[w]\n" start "loop %[t], 2f\n" eight "2: l16ui %[t], %[run], 2\n bnez %[t], 1b\n"
+#define MIX(instructions, result) \
+    __asm__ volatile(instructions \
+                     : [t] "=&r"(result), [word] "=&r"(word), [v] "=&r"(v), [w] "=&r"(w), [run] "=&r"(run) \
+                     : [values] "r"(values - 2), [weights] "r"(weights - 2), [runs] "r"(runs), \
+                       [low] "r"(0x00FF00FF), [zero] "r"(0) \
+                     : "memory")
 
+/* A pair of channels takes two passes: one over the whole half-words, which MAC16 loads by itself, and one over their
+ * low bytes. The difference is the high bytes' sum. */
 static uint32_t attend(const esptgpt_head_t *head, int32_t *mixed) {
-    const uint32_t size = head->cache.size, slots = head->cache.slots, turns = (head->filled + 7) / 8;
+    const uint32_t size = head->cache.size, slots = head->cache.slots;
     const int16_t *q = head->query;
     const uint32_t total = ESPTGPT_PAD(size, 4) == 8
                                ? esptgpt_weigh(head, score_short_keys(head), 8, 256 * 128 * (q[0] + q[2] + q[4] + q[6]))
                                : esptgpt_weigh(head, score_keys(head), 0, 0);
     const int16_t *values = head->cache.values, *weights = head->weights;
-    for (uint32_t channel = 0; channel < size; channel += 2, values += slots) {
-        uint32_t low;
-        int32_t high;
-        mix_pair(values, weights, turns, &low, &high);
-        mixed[channel] = (int32_t)(low - 128 * total);
-        if (channel + 1 < size) mixed[channel + 1] = high;
+    const esptgpt_run_t *runs = head->runs;
+    for (int32_t *end = mixed + size; mixed < end; mixed += 2, values += slots) {
+        uint32_t whole, low, word, v, w, run;
+        MIX(EACH_RUN("ldinc m2, %[v]\n", WHOLE_WORDS WHOLE_WORDS)
+            "ssai 8\n rsr %[t], acclo\n rsr %[word], acchi\n src %[t], %[word], %[t]", whole);
+        MIX(EACH_RUN("l32i %[word], %[v], 4\n", LOW_BYTES("m0", "8") LOW_BYTES("m1", "12") LOW_BYTES("m0", "16")
+                     LOW_BYTES("m1", "20") "addi %[v], %[v], 16\n") "rsr %[t], acclo", low);
+        mixed[0] = (int32_t)(low - 128 * total);
+        if (mixed + 1 < end) mixed[1] = (int32_t)(whole - (low >> 8));
     }
     return total;
 }

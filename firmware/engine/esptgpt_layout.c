@@ -145,6 +145,7 @@ static void place_buffers(arena_t *arena, esptgpt_state_t *state) {
         esptgpt_scratch_t *scratch = &state->scratch[core];
         scratch->scores = buffer(arena, "attention scratch", 4 * slots);
         scratch->weights = buffer(arena, "attention scratch", 2 * slots);
+        scratch->runs = buffer(arena, "attention scratch", (slots / 16 + 1) * sizeof *scratch->runs);
         scratch->query = buffer(arena, "attention scratch", 2 * ESPTGPT_PAD(state->head_size, 32));
         scratch->prepared = buffer(arena, "attention scratch", ESPTGPT_PREPARED_BYTES(state->head_size));
     }
@@ -178,7 +179,7 @@ static void place_lanes(arena_t *arena, esptgpt_state_t *state) {
 
 static void place_weights(arena_t *arena, esptgpt_state_t *state) {
     const int32_t layers = (int32_t)state->layer_count;
-    state->curve = keep(arena, state->curve, 2 * ESPTGPT_CURVE_POINTS);
+    state->curve = keep(arena, state->curve, ESPTGPT_CURVE_LINES * sizeof *state->curve);
     state->rotary_rates = keep(arena, state->rotary_rates, state->head_size / 2 * sizeof *state->rotary_rates);
     keep_norm(arena, &state->final_norm, state->width);
     for (esptgpt_layer_t *layer = state->layers; layer < state->layers + layers; layer++) {

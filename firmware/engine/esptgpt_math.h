@@ -1,10 +1,10 @@
-/* Integer arithmetic that gives the same bits on every chip, with no 64-bit multiply or divide. */
+/* Integer arithmetic that gives the same bits on every chip, with no 64-bit division. */
 #ifndef ESPTGPT_MATH_H
 #define ESPTGPT_MATH_H
 
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("O2") /* Arduino builds with -Os */
-#define ESPTGPT_UNROLL _Pragma("GCC unroll 4")
+#define ESPTGPT_UNROLL _Pragma("GCC unroll 8")
 #else
 #define ESPTGPT_UNROLL
 #endif
@@ -40,11 +40,20 @@ ESPTGPT_INLINE int32_t esptgpt_max(int32_t a, int32_t b) { return a > b ? a : b;
 ESPTGPT_INLINE uint32_t esptgpt_least(uint32_t a, uint32_t b) { return a < b ? a : b; }
 ESPTGPT_INLINE uint32_t esptgpt_most(uint32_t a, uint32_t b) { return a > b ? a : b; }
 ESPTGPT_INLINE int32_t esptgpt_clamp(int32_t x, int32_t limit) { return esptgpt_min(esptgpt_max(x, -limit), limit); }
-ESPTGPT_INLINE int32_t esptgpt_abs(int32_t x) { return x < 0 ? -x : x; }
 
 /* A sound model never overflows these; a forged one gets nonsense rather than undefined behaviour. */
 ESPTGPT_INLINE int32_t esptgpt_add(int32_t a, int32_t b) { return (int32_t)((uint32_t)a + (uint32_t)b); }
 ESPTGPT_INLINE int32_t esptgpt_mul(int32_t a, int32_t b) { return (int32_t)((uint32_t)a * (uint32_t)b); }
+
+/* The high word of a product: one instruction on every chip, where a shift by a variable takes Xtensa two. */
+ESPTGPT_INLINE int32_t esptgpt_high(int32_t a, int32_t b) { return (int32_t)((int64_t)a * b >> 32); }
+
+/* Hides a value's history from the compiler, which would otherwise undo a faster way of computing with it. */
+#if defined(__XTENSA__)
+#define ESPTGPT_OPAQUE(value) __asm__("" : "+r"(value))
+#else
+#define ESPTGPT_OPAQUE(value) (void)0
+#endif
 
 ESPTGPT_INLINE int esptgpt_bit_length(uint32_t x) {
 #if defined(__riscv) && !defined(__riscv_zbb) /* where the builtin would need a library */
@@ -79,6 +88,11 @@ ESPTGPT_INLINE esptgpt_scale_t esptgpt_scale_times(esptgpt_scale_t a, esptgpt_sc
 
 ESPTGPT_INLINE esptgpt_scale_t esptgpt_scale_over(esptgpt_scale_t a, esptgpt_scale_t b) {
     return esptgpt_scale((a.mantissa << 16) / b.mantissa, a.exponent - b.exponent - 16);
+}
+
+/* For a number below 2^31. */
+ESPTGPT_INLINE int32_t esptgpt_scale_to_integer(esptgpt_scale_t a) {
+    return (int32_t)(a.mantissa << 15 >> esptgpt_min(15 - a.exponent, 31));
 }
 
 esptgpt_scale_t esptgpt_scale_plus(esptgpt_scale_t a, esptgpt_scale_t b);

@@ -104,15 +104,16 @@ static void sum_columns(const job_t *job, uint32_t first_row, uint32_t end_row) 
 
 /* From 16-bit sums to fixed-point. */
 static void scale_sums(const esptgpt_matrix_t *matrix, const esptgpt_lane_t *lane, uint32_t first_row, uint32_t count) {
-    const int32_t step = (int32_t)lane->step.mantissa >> 8;
-    const int32_t exponent = matrix->exponent + matrix->shift + lane->step.exponent + 16 + ESPTGPT_FRACTION;
-    const int32_t shift = esptgpt_min(esptgpt_max(-exponent, 0), 31);
+    esptgpt_scale_t factor = lane->step;
+    factor.exponent += matrix->exponent + matrix->shift + ESPTGPT_FRACTION + 32;
+    const int32_t excess = esptgpt_max(factor.exponent - 15, 0); /* rare, and slow: the sums may have to saturate */
+    factor.exponent -= excess;
+    const int32_t multiplier = esptgpt_scale_to_integer(factor);
     const int16_t *scales = matrix->scales + first_row;
     int32_t *const sums = lane->work + first_row, *sum = sums;
-    ESPTGPT_EACH(count, (sum += STEP, scales += STEP),
-                 sum[I] = esptgpt_mul(esptgpt_mul(sum[I], scales[I]) >> 8, step) >> shift);
-    if (exponent > 0)
-        for (uint32_t i = 0; i < count; i++) sums[i] = esptgpt_shift(sums[i], exponent);
+    ESPTGPT_EACH(count, (sum += STEP, scales += STEP), sum[I] = esptgpt_high(esptgpt_mul(sum[I], scales[I]), multiplier));
+    if (excess)
+        for (uint32_t i = 0; i < count; i++) sums[i] = esptgpt_shift(sums[i], excess);
     if (matrix->bias) {
         const int32_t *bias = matrix->bias + first_row;
         sum = sums;

@@ -54,6 +54,7 @@ typedef struct {
 typedef struct {
     int32_t *scores;
     int16_t *weights, *query;
+    esptgpt_run_t *runs;
     void *prepared;
 } esptgpt_scratch_t;
 
@@ -71,7 +72,7 @@ typedef struct esptgpt_state {
     int16_t *codes;  /* the latest vector, quantized */
     int32_t *logits; /* [vocab], in the first lane's work */
     int16_t *decay;
-    const uint16_t *curve;
+    const esptgpt_line_t *curve;
     const uint32_t *rotary_rates;
     esptgpt_scale_t epsilon;
     uint32_t lane_count;

@@ -54,18 +54,17 @@ esptgpt_scale_t esptgpt_normalize(const esptgpt_state_t *state, const esptgpt_no
     return unit;
 }
 
-/* GELU and SiLU are ReLU less an even bump, which the model's curve gives at every 1/16 from 0 to 16. */
-ESPTGPT_INLINE int32_t smooth_relu(const uint16_t *curve, int32_t x) {
-    uint32_t distance = esptgpt_least(x < 0 ? -(uint32_t)x : (uint32_t)x, 16 << ESPTGPT_FRACTION);
-    const uint16_t *point = curve + (distance >> 12);
-    return esptgpt_max(x, 0) - point[0] - ((point[1] - point[0]) * (int32_t)(distance & 4095) >> 12);
+/* A quarter of GELU or SiLU. */
+ESPTGPT_INLINE int32_t follow(const esptgpt_line_t *line_at_zero, int32_t x) {
+    const int32_t eighths = esptgpt_max(x >> (ESPTGPT_FRACTION - 3), -ESPTGPT_CURVE_LINES / 2);
+    const esptgpt_line_t *line = line_at_zero + esptgpt_min(eighths, ESPTGPT_CURVE_LINES / 2 - 1);
+    return esptgpt_add(line->offset, esptgpt_high(line->slope, x));
 }
 
 ESPTGPT_INLINE int32_t squared(int32_t x) { return x * x; }
 
 esptgpt_scale_t esptgpt_activate(const esptgpt_state_t *state, int32_t *values) {
     const uint32_t count = state->hidden;
-    const uint16_t *curve = state->curve;
     int32_t *value = values, high = 0;
     if (state->activation == ESPTGPT_RELU) {
         ESPTGPT_EACH(count, value += STEP, value[I] = esptgpt_max(value[I], 0));
@@ -77,30 +76,29 @@ esptgpt_scale_t esptgpt_activate(const esptgpt_state_t *state, int32_t *values) 
         ESPTGPT_EACH(count, values += STEP, values[I] = squared(esptgpt_max(values[I], 0) >> shift));
         return esptgpt_scale(1, 2 * (shift - ESPTGPT_FRACTION));
     }
-    ESPTGPT_EACH(count, value += STEP, high = esptgpt_max(high, value[I] = smooth_relu(curve, value[I])));
-    if (state->activation != ESPTGPT_SWIGLU) return esptgpt_scale(1, -ESPTGPT_FRACTION);
+    const esptgpt_line_t *line_at_zero = state->curve + ESPTGPT_CURVE_LINES / 2;
+    ESPTGPT_EACH(count, value += STEP, high = esptgpt_max(high, value[I] = follow(line_at_zero, value[I])));
+    if (state->activation != ESPTGPT_SWIGLU) return esptgpt_scale(1, 2 - ESPTGPT_FRACTION);
 
-    const int32_t *gated = values + count; /* SiLU never falls as far as -2^15, so the highest gate sets the shift */
-    const int gate_shift = esptgpt_excess((uint32_t)high, 15), shift = esptgpt_excess(esptgpt_peak(gated, count), 15);
+    /* The gates are stretched to fill a word. No gate is as low as -2^13, so the highest says by how much. */
+    const int32_t *gated = values + count;
+    const int spare = 18 - esptgpt_excess((uint32_t)high, 13);
+    int32_t stretch = 1 << spare;
+    ESPTGPT_OPAQUE(stretch);
     ESPTGPT_EACH(count, (values += STEP, gated += STEP),
-                 values[I] = esptgpt_mul(values[I] >> gate_shift, gated[I] >> shift));
-    return esptgpt_scale(1, gate_shift + shift - 2 * ESPTGPT_FRACTION);
+                 values[I] = esptgpt_high(esptgpt_mul(values[I], stretch), gated[I]));
+    return esptgpt_scale(1, 34 - spare - 2 * ESPTGPT_FRACTION);
 }
 
-/* Returns the step of the codes, rounded up to 8 bits so that multiplying by it stays within 32. */
+/* Returns what one code stands for. */
 esptgpt_scale_t esptgpt_quantize(const int32_t *values, uint32_t count, esptgpt_scale_t unit, int16_t *codes) {
-    const uint32_t peak = esptgpt_peak(values, count);
-    const int shift = esptgpt_excess(peak, 15);
-    unit.exponent += shift;
-    /* 517 / 65536 is just over 1 / 127, by more than these products lose. */
-    esptgpt_scale_t step = esptgpt_scale_times(unit, esptgpt_scale(((peak >> shift) + 1) * 517, -16));
-    step = esptgpt_scale(step.mantissa / 256 + 1, step.exponent + 8);
-    const esptgpt_scale_t ratio = esptgpt_scale_over(unit, step);
-    const int32_t multiplier = esptgpt_shift((int32_t)ratio.mantissa, ratio.exponent + 23);
+    const uint32_t peak = esptgpt_most(esptgpt_peak(values, count), 512); /* so that the multiplier fits */
+    const esptgpt_scale_t ratio = esptgpt_scale_over(esptgpt_scale(ESPTGPT_CODE_MAX, 33), esptgpt_scale(peak, 0));
+    const int32_t multiplier = esptgpt_scale_to_integer(ratio);
     ESPTGPT_EACH(count, (codes += STEP, values += STEP),
-                 codes[I] = (int16_t)(((values[I] >> shift) * multiplier + (1 << 22)) >> 23));
+                 codes[I] = (int16_t)((esptgpt_high(values[I], multiplier) + 1) >> 1));
     for (uint32_t padding = -count % 32; padding; padding--) *codes++ = 0;
-    return step;
+    return esptgpt_scale_over(unit, esptgpt_scale((uint32_t)multiplier, -33));
 }
 
 void esptgpt_accumulate(int32_t *residual, const int32_t *values, uint32_t count) {
