@@ -30,9 +30,12 @@ esptgpt_status_t esptgpt_start(esptgpt_t *gpt, const esptgpt_config_t *config) {
                                     header->tokenizer.size, header->vocab);
     if (status != ESPTGPT_OK) return status;
 
-    for (uint32_t step = 0; step < ESPTGPT_DECAY_STEPS; step++)
-        state->decay[step] = (int16_t)esptgpt_least((esptgpt_decay(step << 6) + 8) >> 4, 4095);
-    state->decay[ESPTGPT_DECAY_STEPS - 1] = 0;
+    /* Beside the rounding of 4-bit weights, attention below a thousandth of the best is not worth its time. */
+    state->decay_reach = header->bits == 4 ? 64 * 10 : ESPTGPT_DECAY_STEPS - 1;
+    for (int32_t step = 0; step < ESPTGPT_DECAY_STEPS; step++) {
+        const uint32_t weight = esptgpt_least((esptgpt_decay((uint32_t)step << 6) + 8) >> 4, 4095);
+        state->decay[step] = (int16_t)(step < state->decay_reach ? weight : 0);
+    }
     for (int core = 0; core < 2 && state->scratch[core].query; core++)
         __builtin_memset(state->scratch[core].query, 0, 2 * ESPTGPT_PAD(state->head_size, 32));
 

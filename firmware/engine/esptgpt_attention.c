@@ -10,7 +10,7 @@ typedef struct {
     uint32_t filled;
 } job_t;
 
-enum { TURNED_FRACTION = 12, MIXED_FRACTION = 23 };
+enum { TURNED_FRACTION = 12, MIXED_FRACTION = 10 };
 
 void esptgpt_set_turns(const esptgpt_state_t *state, const esptgpt_lane_t *lane, uint32_t position) {
     for (uint32_t pair = 0; pair < state->head_size / 2; pair++) {
@@ -88,7 +88,7 @@ static void attend_half(void *argument, int half) {
     const uint32_t size = state->head_size, middle = state->heads / 2, sharing = state->heads / state->kv_heads;
     const uint8_t *key_scales = job->layer->key_scales;
     esptgpt_head_t head = {cache_of(state, job->layer, 0), job->filled, scratch->query, 0, key_scales, state->decay,
-                           scratch->scores, scratch->weights, scratch->runs, scratch->prepared};
+                           state->decay_reach, scratch->scores, scratch->weights, scratch->runs, scratch->prepared};
     for (uint32_t i = half == 1 ? middle : 0; i < (half == 0 ? middle : state->heads); i++) {
         int32_t *mixed = job->queries + i * size; /* a head's result takes the place of its query */
         head.cache = cache_of(state, job->layer, i / sharing);
@@ -98,9 +98,9 @@ static void attend_half(void *argument, int half) {
             head.shift += 4;
         }
         const uint32_t total = state->kernels->attend(&head, mixed);
-        const int shift = esptgpt_excess(total, 13);
-        const int32_t reciprocal = (int32_t)((1u << MIXED_FRACTION) / (total >> shift));
-        ESPTGPT_EACH(size, mixed += STEP, mixed[I] = esptgpt_mul(mixed[I] >> shift, reciprocal));
+        int32_t reciprocal = (int32_t)(UINT32_MAX / total << MIXED_FRACTION); /* the best slot alone weighs 4095 */
+        ESPTGPT_OPAQUE(reciprocal);
+        ESPTGPT_EACH(size, mixed += STEP, mixed[I] = esptgpt_high(mixed[I], reciprocal));
     }
 }
 

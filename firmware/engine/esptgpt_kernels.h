@@ -30,7 +30,8 @@ typedef struct {
     uint32_t size;  /* channels */
 } esptgpt_cache_t;
 
-/* decay[i] is the attention weight of a score i / 64 octaves below the best: from 4095 down to zero at the last. */
+/* decay[i] is the attention weight of a score i / 64 octaves below the best: from 4095 down to zero, at the last
+ * if not sooner. */
 enum { ESPTGPT_DECAY_STEPS = 64 * 12 + 1 };
 
 /* Slots, in eights, that have some weight. Attention is mostly local, so about half of them do not. */
@@ -46,7 +47,8 @@ typedef struct {
     int32_t shift;        /* from -4 to 12; turns a difference of scores into an index into decay */
     const uint8_t *key_scales; /* one a slot, from 1 to 32, which multiplies its score; NULL in 4-bit models */
     const int16_t *decay;
-    int32_t *scores;  /* scratch: one a slot */
+    int32_t decay_reach; /* a multiple of 64, from which on decay is zero */
+    int32_t *scores;  /* scratch: one a slot, and eight more */
     int16_t *weights; /* scratch: one a slot */
     esptgpt_run_t *runs; /* scratch: one for 16 slots, and one more */
     void *prepared;   /* scratch: ESPTGPT_PREPARED_BYTES(size) */

@@ -143,7 +143,7 @@ static void place_buffers(arena_t *arena, esptgpt_state_t *state) {
     state->decay = buffer(arena, "attention scratch", 2 * ESPTGPT_DECAY_STEPS);
     for (int core = 0; core < (state->share ? 2 : 1); core++) {
         esptgpt_scratch_t *scratch = &state->scratch[core];
-        scratch->scores = buffer(arena, "attention scratch", 4 * slots);
+        scratch->scores = buffer(arena, "attention scratch", 4 * (slots + 8));
         scratch->weights = buffer(arena, "attention scratch", 2 * slots);
         scratch->runs = buffer(arena, "attention scratch", (slots / 16 + 1) * sizeof *scratch->runs);
         scratch->query = buffer(arena, "attention scratch", 2 * ESPTGPT_PAD(state->head_size, 32));

@@ -92,7 +92,9 @@ ESPTGPT_INLINE esptgpt_scale_t esptgpt_scale_over(esptgpt_scale_t a, esptgpt_sca
 
 /* For a number below 2^31. */
 ESPTGPT_INLINE int32_t esptgpt_scale_to_integer(esptgpt_scale_t a) {
-    return (int32_t)(a.mantissa << 15 >> esptgpt_min(15 - a.exponent, 31));
+    int32_t integer = (int32_t)(a.mantissa << 15 >> esptgpt_min(15 - a.exponent, 31));
+    ESPTGPT_OPAQUE(integer); /* knowing it positive, GCC takes four instructions for esptgpt_high */
+    return integer;
 }
 
 esptgpt_scale_t esptgpt_scale_plus(esptgpt_scale_t a, esptgpt_scale_t b);

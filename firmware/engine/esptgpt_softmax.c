@@ -31,7 +31,7 @@ ESPTGPT_INLINE uint32_t weigh(const esptgpt_head_t *head, int32_t best, int32_t 
     uint32_t total = 0;
     ESPTGPT_OPAQUE(factor);
     for (;; run++) {
-        for (; scores < end && !any_reaches(scores, lowest); scores += 8, weights += 8) zero_eight(weights);
+        for (; !any_reaches(scores, lowest); scores += 8, weights += 8) zero_eight(weights);
         if (scores >= end) break;
         run->first_slot = (uint16_t)(scores - head->scores);
         do {
@@ -45,7 +45,7 @@ ESPTGPT_INLINE uint32_t weigh(const esptgpt_head_t *head, int32_t best, int32_t 
             }
             scores += 8, weights += 8;
         } while (scores < end && any_reaches(scores, lowest));
-        run->eights = (uint16_t)((scores - head->scores - run->first_slot) / 8);
+        run->eights = (uint16_t)((uint32_t)(scores - head->scores - run->first_slot) / 8);
     }
     run->eights = 0;
     if ((weights - head->weights) % 16) zero_eight(weights);
@@ -58,8 +58,9 @@ uint32_t esptgpt_weigh(const esptgpt_head_t *head, int32_t best_score, uint32_t 
         extra_shift = 0;
     }
     const int32_t shift = head->shift + (int32_t)extra_shift;
-    const int32_t reach = shift > 0 ? (ESPTGPT_DECAY_STEPS - 1) << shift : (ESPTGPT_DECAY_STEPS - 1) >> -shift;
+    const int32_t reach = shift > 0 ? head->decay_reach << shift : head->decay_reach >> -shift;
     for (uint32_t slot = head->filled; slot % 8; slot++) head->scores[slot] = best_score - reach; /* no weight */
+    head->scores[ESPTGPT_PAD(head->filled, 8)] = best_score; /* ends the search for the next run */
     const int32_t lowest = best_score - reach + 1;
     return shift > 0 ? weigh(head, best_score, lowest, 1u << (32 - shift), true)
                      : weigh(head, best_score, lowest, 1u << -shift, false);

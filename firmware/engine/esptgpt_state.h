@@ -72,6 +72,7 @@ typedef struct esptgpt_state {
     int16_t *codes;  /* the latest vector, quantized */
     int32_t *logits; /* [vocab], in the first lane's work */
     int16_t *decay;
+    int32_t decay_reach;
     const esptgpt_line_t *curve;
     const uint32_t *rotary_rates;
     esptgpt_scale_t epsilon;
