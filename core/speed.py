@@ -26,7 +26,6 @@ class Pipeline:
     load_delay: int
     division_cycles: int
     product_delay: int = 1
-    float_delay: int = 3
     branch_delay: int = 2
 
 

@@ -17,11 +17,10 @@ REGISTER = re.compile(r"\b(?:[afmq]\d+|sp|[st]\d+|ra|gp|tp)\b")
 # Mnemonics of both instruction sets. By default the first register is written, and the others are read.
 BRANCH = re.compile(r"b[a-z]+(\.n)?$|j|call|ret")
 WRITES_NOTHING = re.compile(r"b[a-z]+(\.n)?$|jx|jr|callx|loop|s(8|16|32)i|s[bhw]$|ss[ailrx]|w[su]r|ee\.vst")
-READS_ALL = re.compile(r"mov(eqz|nez|ltz|gez|[ft])|m(add|sub)\.s|ee\.(movi\.32\.q|vunzip)")
+READS_ALL = re.compile(r"mov(eqz|nez|ltz|gez|[ft])|ee\.(movi\.32\.q|vunzip)")
 LOAD = re.compile(r"l(8ui|16[su]i|32[ir]|s[ix]p?|[bh]u?|w|dinc|ddec)(\.n)?$|ee\.(v?ld)")
 PRODUCT = re.compile(r"mul(l|[su]*h[su]*|16[su])?$|ee\.(vmul\.|srcmb|srs|vs?mulas)|u?mul[as]?\.[ad]{2}")
 DIVISION = re.compile(r"(quo|rem|div)[su]?$")
-FLOAT = re.compile(r"(add|sub|mul|madd|msub)\.s$")
 ACCUMULATOR = re.compile(r"u?mul[as]?\.[ad]{2}|ee\.vs?mulas")
 READS_ACCUMULATOR = re.compile(r"rsr\.acc|rur\.accx|ee\.(srcmb|srs)")
 
@@ -38,13 +37,13 @@ class Instruction:
 
 
 def disassemble(chip: str, program: Path) -> dict[int, Instruction]:
-    """By address. A modelled instruction stands in place of its jump, and its stub is left out."""
-    modelled, stubs = _modelled_instructions(program)
+    """By address. A modelled instruction stands in place of its jump, and its detour is left out."""
+    modelled, detours = _modelled_instructions(program)
     instructions, function = {}, ""
     for line in toolchain.run_tool(toolchain.binary_tool(chip, "objdump"), "-dz", "-j.text", program).splitlines():
         if label := FUNCTION.match(line):
             function = label[1]
-        elif (match := LINE.match(line)) and (address := int(match["address"], 16)) not in stubs:
+        elif (match := LINE.match(line)) and (address := int(match["address"], 16)) not in detours:
             size = len(match["code"].replace(" ", "")) // 2
             instructions[address] = describe(modelled.get(address, match["text"]), PIPELINES[chip], function, size)
     return instructions
@@ -66,7 +65,7 @@ def describe(text: str, pipeline: Pipeline, function: str = "", size: int = 3) -
         written, reads = ["sum"], registers
     if READS_ACCUMULATOR.match(mnemonic):
         reads = [*reads, "sum"]
-    kinds = ((LOAD, pipeline.load_delay), (PRODUCT, pipeline.product_delay), (FLOAT, pipeline.float_delay))
+    kinds = ((LOAD, pipeline.load_delay), (PRODUCT, pipeline.product_delay))
     delays |= dict.fromkeys(written, next((delay for kind, delay in kinds if kind.match(mnemonic)), 0))
     extra_cycles = pipeline.division_cycles - 1 if DIVISION.match(mnemonic) else 0
     branches = bool(BRANCH.match(mnemonic))
@@ -77,10 +76,10 @@ def _modelled_instructions(program: Path) -> tuple[dict[int, str], set[int]]:
     """Reads the records that modelled.inc leaves."""
     with program.open("rb") as file:
         section = ELFFile(file).get_section_by_name(".modelled")
-        records = re.findall(rb"(?s)(.{8})([^\0]*)\0", section.data() if section else b"")
-    texts, stubs = {}, set()
+        records = re.findall(rb"(?s)(.{16})([^\0]*)\0", section.data() if section else b"")
+    texts, detours = {}, set()
     for addresses, text in records:
-        site, stub = struct.unpack("<II", addresses)
+        site, way_back, start, end = struct.unpack("<4I", addresses)
         texts[site] = text.decode()
-        stubs |= {stub, stub + 3}
-    return texts, stubs
+        detours |= {way_back, *range(start, end)}
+    return texts, detours

@@ -36,12 +36,13 @@ class Architecture:
 XTENSA = Architecture(
     compilers=("xtensa-esp32-elf-gcc",),
     platformio_package="toolchain-xtensa-esp-elf",
-    flags=("-mabi=call0",),
+    # ESP-IDF's windowed ABI has no tail calls either, and here they would crash the assembler.
+    flags=("-mabi=call0", "-fno-optimize-sibling-calls"),
     link_flags=("--no-relax",),
     machine_sources=(
         "machine_xtensa.c",
         "machine_xtensa_start.S",
-        "machine_multiplies.c",
+        "machine_multiplies.S",
         "machine_pie.c",
         "machine_strict.c",
     ),

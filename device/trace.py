@@ -12,7 +12,7 @@ from esptgpt.core.speed import PIPELINES
 from esptgpt.device.disassembly import Instruction, disassemble
 
 CHUNK_BYTES = 1 << 22
-LONGEST_DELAY = 3
+LONGEST_DELAY = 2
 
 
 @dataclass(frozen=True)

@@ -1,34 +1,14 @@
-/* The ESP32-S3's vector unit (PIE): sixteen bytes at a time, summed into the 40-bit ACCX.
- *
- * A compiler never touches q0 to q7, so they keep their values from one asm statement to the next; SAR does not.
- * A mnemonic with `.ld` also loads its first operand, through its second. A load or a product takes two cycles, so
- * the loops fetch one block ahead, and put an instruction between each result and its use. */
+/* Matrices on the ESP32-S3's vector unit: sixteen bytes at a time, summed into the 40-bit ACCX. */
 #include "esptgpt_kernels.h"
 
 #ifdef ESPTGPT_PIE
-
-enum { BLOCK = 16 }; /* bytes */
-
-#define BROADCAST(q, word) \
-    __asm__ volatile(".irp lane, 0, 1, 2, 3\n ee.movi.32.q " #q ", %0, \\lane\n .endr" : : "r"(word))
-
-/* q0 becomes the next sixteen codes, as bytes. */
-#define NARROW(q0, q1) \
-    "ee.vld.128.ip " #q0 ", %[codes], 16\n ee.vld.128.ip " #q1 ", %[codes], 16\n ee.vunzip.8 " #q0 ", " #q1 "\n"
+#include "esptgpt_pie.h"
 
 typedef struct {
     int64_t start; /* of every row's sum, which cancels the offsets of the low nibbles */
     int64_t unused;
     int8_t codes[]; /* then their first blocks again, for fetching ahead into the next row */
 } input_t;
-
-static int8_t *narrow(int8_t *bytes, const int16_t *codes, uint32_t count) {
-    __asm__ volatile("loop %[blocks], 1f\n" NARROW(q0, q1) "ee.vst.128.ip q0, %[bytes], 16\n 1:"
-                     : [codes] "+&r"(codes), [bytes] "+&r"(bytes)
-                     : [blocks] "r"(ESPTGPT_PAD(count, BLOCK) / BLOCK)
-                     : "memory");
-    return bytes;
-}
 
 /* For each 32 columns, the codes that meet high nibbles and then those that meet low ones. */
 static int8_t *deal(input_t *input, const int16_t *codes, uint32_t count) {
@@ -49,7 +29,8 @@ static int8_t *deal(input_t *input, const int16_t *codes, uint32_t count) {
 static void prepare(void *prepared, const int16_t *codes, uint32_t columns, uint32_t bits) {
     input_t *input = prepared;
     input->start = 0;
-    int8_t *first = input->codes, *end = bits == 4 ? deal(input, codes, columns) : narrow(first, codes, columns);
+    int8_t *first = input->codes;
+    int8_t *end = bits == 4 ? deal(input, codes, columns) : narrow_codes(first, codes, columns);
     __asm__ volatile("ee.vld.128.ip q0, %0, 16\n ee.vld.128.ip q1, %0, 16\n"
                      "ee.vst.128.ip q0, %1, 16\n ee.vst.128.ip q1, %1, 16"
                      : "+&r"(first), "+&r"(end)
@@ -117,173 +98,6 @@ static void multiply(const esptgpt_rows_t *rows, const void *prepared, int32_t *
     multiply_bits(rows, prepared, sums, 4);
 }
 
-/* Keys lie [slot][channel]. Values lie [channel][slot], offset to be unsigned, and in each block of sixteen slots the
- * first eight are the low bytes of its half-words. */
-static void remember(const esptgpt_cache_t *cache, uint32_t slot, const int32_t *key, const int32_t *value) {
-    const uint32_t size = cache->size, slots = cache->slots;
-    uint8_t *keys = (uint8_t *)cache->keys + slot * ESPTGPT_PAD(size, 4);
-    uint8_t *values = (uint8_t *)cache->values + slot / 16 * 16 + slot % 8 * 2 + slot / 8 % 2;
-    ESPTGPT_EACH(size, (keys += STEP, key += STEP, value += STEP),
-                 (keys[I] = (uint8_t)key[I], *values = (uint8_t)(value[I] + 128), values += slots));
-}
-
-/* Slots whose keys start at the same place in a block, and the query moved to that place between zeros. */
-typedef struct {
-    const int8_t *keys, *query;
-    int32_t *scores;
-    uint32_t count, blocks;
-    uint32_t key_step, score_step; /* bytes */
-} phase_t;
-
-/* A key's blocks are in q0 to q3, and the query's in q4 to q7. Loading the last block steps to the next key. */
-#define ONE_BLOCK(action, index, key, query) \
-    ".if %[blocks] == " #index " + 1\n" action(key, query, "xp", "%[last_step]") \
-    ".elseif %[blocks] > " #index "\n" action(key, query, "ip", "16") ".endif\n"
-#define EACH_BLOCK(action) \
-    ONE_BLOCK(action, 0, "q0", "q4") ONE_BLOCK(action, 1, "q1", "q5") ONE_BLOCK(action, 2, "q2", "q6") \
-    ONE_BLOCK(action, 3, "q3", "q7")
-#define LOAD(key, query, mode, step) \
-    "ee.vld.128." mode " " key ", %[keys], " step "\n ee.vld.128.ip " query ", %[query], 16\n"
-#define SCORE_AND_LOAD(key, query, mode, step) \
-    "ee.vmulas.s8.accx.ld." mode " " key ", %[keys], " step ", " key ", " query "\n"
-#define SCORE(key, query, mode, step) "ee.vmulas.s8.accx " key ", " query "\n"
-#define KEEP_SCORE \
-    "add %[scores], %[scores], %[score_step]\n rur.accx_0 %[sum]\n ee.zero.accx\n s32i %[sum], %[scores], 0\n"
-
-ESPTGPT_INLINE void score_short_keys(phase_t phase, const int blocks) {
-    int32_t sum;
-    __asm__ volatile(EACH_BLOCK(LOAD) "ee.zero.accx\n sub %[scores], %[scores], %[score_step]\n"
-                     "loopnez %[count], 1f\n" EACH_BLOCK(SCORE_AND_LOAD) KEEP_SCORE "1:\n" EACH_BLOCK(SCORE) KEEP_SCORE
-                     : [keys] "+&r"(phase.keys), [query] "+&r"(phase.query), [scores] "+&r"(phase.scores),
-                       [sum] "=&r"(sum)
-                     : [count] "r"(phase.count - 1), [last_step] "r"(phase.key_step - BLOCK * (blocks - 1)),
-                       [score_step] "r"(phase.score_step), [blocks] "i"(blocks)
-                     : "memory");
-}
-
-ESPTGPT_INLINE void score_long_keys(phase_t phase) {
-    for (; phase.count--; phase.keys += phase.key_step, phase.scores += phase.score_step / 4) {
-        const int8_t *key = phase.keys, *query = phase.query;
-        __asm__ volatile("ee.zero.accx\n ee.vld.128.ip q0, %[key], 16\n ee.vld.128.ip q1, %[query], 16\n"
-                         "loop %[blocks], 1f\n"
-                         "ee.vmulas.s8.accx.ld.ip q0, %[key], 16, q0, q1\n ee.vld.128.ip q1, %[query], 16\n"
-                         "1: rur.accx_0 %[sum]"
-                         : [key] "+&r"(key), [query] "+&r"(query), [sum] "=r"(*phase.scores)
-                         : [blocks] "r"(phase.blocks)
-                         : "memory");
-    }
-}
-
-/* `words` of the query, behind `offset` words of zeros and before more. */
-ESPTGPT_INLINE void move_query(uint32_t *moved, const uint32_t *query, uint32_t words, uint32_t offset) {
-    __asm__ volatile("ee.zero.q q0\n ee.vst.128.ip q0, %0, 0\n ee.vst.128.ip q0, %1, 0"
-                     :
-                     : "r"(moved), "r"(moved + offset + words - 1) /* a vector store ignores the low four bits */
-                     : "memory");
-    moved += offset;
-    do *moved++ = esptgpt_word(query++);
-    while (--words);
-}
-
-/* Keys that are not whole blocks start at two or four different places in one, by turns. */
-ESPTGPT_INLINE void score(const esptgpt_head_t *head) {
-    const uint32_t size = ESPTGPT_PAD(head->cache.size, 4), turn = size % 8 ? 2 : size % 16 ? 1 : 0;
-    int8_t *query = head->prepared, *moved = narrow(query, head->query, size);
-    for (uint32_t slot = 0; slot < esptgpt_least(1u << turn, head->filled); slot++) {
-        const uint32_t offset = slot * size % BLOCK;
-        if (offset) move_query((uint32_t *)moved, (const uint32_t *)query, size / 4, offset / 4);
-        const phase_t phase = {(const int8_t *)head->cache.keys + slot * size, offset ? moved : query,
-                               head->scores + slot, ((head->filled - slot - 1) >> turn) + 1,
-                               ESPTGPT_PAD(offset + size, BLOCK) / BLOCK, size << turn, 4u << turn};
-        if (phase.blocks == 1) score_short_keys(phase, 1);
-        else if (phase.blocks == 2) score_short_keys(phase, 2);
-        else if (phase.blocks == 3) score_short_keys(phase, 3);
-        else if (phase.blocks == 4) score_short_keys(phase, 4);
-        else score_long_keys(phase);
-    }
-}
-
-ESPTGPT_INLINE int32_t best_of(const int32_t *scores, uint32_t quartets) {
-    int32_t best[4];
-    __asm__ volatile("ee.vld.128.ip q0, %[scores], 0\n ee.vld.128.ip q1, %[scores], 16\n"
-                     "loop %[quartets], 1f\n ee.vmax.s32.ld.incp q1, %[scores], q0, q0, q1\n"
-                     "1: ee.movi.32.a q0, %0, 0\n ee.movi.32.a q0, %1, 1\n ee.movi.32.a q0, %2, 2\n ee.movi.32.a q0, %3, 3"
-                     : "=r"(best[0]), "=r"(best[1]), "=r"(best[2]), "=r"(best[3]), [scores] "+&r"(scores)
-                     : [quartets] "r"(quartets)
-                     : "memory");
-    return esptgpt_max(esptgpt_max(best[0], best[1]), esptgpt_max(best[2], best[3]));
-}
-
-/* PIE cannot multiply 32-bit lanes. */
-ESPTGPT_INLINE void scale_scores(int32_t *scores, const uint8_t *scales, uint32_t quartets) {
-    ESPTGPT_EACH(4 * quartets, (scores += STEP, scales += STEP), scores[I] = esptgpt_mul(scores[I], scales[I]));
-}
-
-/* As esptgpt_weigh. The vector unit works out four addresses in the table at once, but cannot fetch from them. */
-ESPTGPT_INLINE void weigh(const esptgpt_head_t *head) {
-    const uint32_t filled = head->filled, quartets = ESPTGPT_PAD(filled, 4) / 4;
-    int32_t *scores = head->scores;
-    int16_t *weights = head->weights, *last_block = weights + (filled - 1) / 16 * 16;
-    if (head->key_scales) scale_scores(scores, head->key_scales, quartets);
-    for (uint32_t slot = filled; slot % 4; slot++) scores[slot] = INT32_MIN;
-    BROADCAST(q5, best_of(scores, quartets));
-    BROADCAST(q6, ESPTGPT_DECAY_STEPS - 1);
-    BROADCAST(q7, head->decay);
-    uint32_t found[4];
-    __asm__ volatile("ee.zero.q q1\n ee.vst.128.ip q1, %[last], 16\n ee.vst.128.ip q1, %[last], 16\n"
-                     "ssr %[shift]\n ee.vld.128.ip q0, %[scores], 16\n"
-                     "loop %[quartets], 1f\n"
-                     "ee.vsubs.s32.ld.incp q0, %[scores], q1, q5, q0\n ee.vsr.32 q1, q1\n ee.vmin.s32 q1, q1, q6\n"
-                     "ee.vadds.s32 q2, q1, q7\n ee.vadds.s32 q1, q1, q2\n"
-                     "ee.movi.32.a q1, %0, 0\n ee.movi.32.a q1, %1, 1\n ee.movi.32.a q1, %2, 2\n ee.movi.32.a q1, %3, 3\n"
-                     "l16ui %0, %0, 0\n l16ui %1, %1, 0\n l16ui %2, %2, 0\n l16ui %3, %3, 0\n"
-                     "s16i %0, %[weights], 0\n s16i %1, %[weights], 2\n s16i %2, %[weights], 4\n s16i %3, %[weights], 6\n"
-                     "addi %[weights], %[weights], 8\n 1:"
-                     : "=&r"(found[0]), "=&r"(found[1]), "=&r"(found[2]), "=&r"(found[3]), [scores] "+&r"(scores),
-                       [weights] "+&r"(weights), [last] "+&r"(last_block)
-                     : [quartets] "r"(quartets), [shift] "r"(head->shift)
-                     : "memory");
-}
-
-ESPTGPT_INLINE uint32_t mix(const esptgpt_head_t *head, int32_t *mixed) {
-    const uint32_t blocks = ESPTGPT_PAD(head->filled, 16) / 16;
-    const uint8_t *values = head->cache.values, *value;
-    const int16_t *weight = head->weights;
-    uint32_t total, sum, channels = head->cache.size;
-    BROADCAST(q6, 0x00010001);
-    BROADCAST(q7, 0x00FF00FF);
-    __asm__ volatile("ee.zero.accx\n ee.vld.128.ip q0, %[weight], 16\n loop %[blocks], 1f\n"
-                     "ee.vmulas.s16.accx.ld.ip q0, %[weight], 16, q0, q6\n"
-                     "ee.vmulas.s16.accx.ld.ip q0, %[weight], 16, q0, q6\n"
-                     "1: rur.accx_0 %[total]"
-                     : [weight] "+&r"(weight), [total] "=r"(total)
-                     : [blocks] "r"(blocks)
-                     : "memory");
-    __asm__ volatile("ssai 8\n"
-                     "1: mov %[value], %[values]\n mov %[weight], %[weights]\n ee.zero.accx\n"
-                     "ee.vld.128.ip q0, %[value], 16\n ee.vld.128.ip q3, %[weight], 16\n"
-                     "loop %[blocks], 2f\n"
-                     "ee.andq q1, q0, q7\n"
-                     "ee.vmul.u16.ld.incp q4, %[weight], q2, q0, q6\n"
-                     "ee.vmulas.s16.accx.ld.ip q0, %[value], 16, q1, q3\n"
-                     "ee.vmulas.s16.accx.ld.ip q3, %[weight], 16, q2, q4\n"
-                     "2: add %[values], %[values], %[slots]\n rur.accx_0 %[sum]\n addi %[channels], %[channels], -1\n"
-                     "sub %[sum], %[sum], %[offset]\n s32i %[sum], %[mixed], 0\n addi %[mixed], %[mixed], 4\n"
-                     "bnez %[channels], 1b"
-                     : [values] "+&r"(values), [mixed] "+&r"(mixed), [channels] "+&r"(channels), [value] "=&r"(value),
-                       [weight] "=&r"(weight), [sum] "=&r"(sum)
-                     : [weights] "r"(head->weights), [blocks] "r"(blocks), [slots] "r"(head->cache.slots),
-                       [offset] "r"(128 * total)
-                     : "memory");
-    return total;
-}
-
-static uint32_t attend(const esptgpt_head_t *head, int32_t *mixed) {
-    score(head);
-    weigh(head);
-    return mix(head, mixed);
-}
-
-const esptgpt_kernels_t esptgpt_pie_kernels = {"pie", prepare, multiply, remember, attend};
+const esptgpt_kernels_t esptgpt_pie_kernels = {"pie", prepare, multiply, esptgpt_pie_remember, esptgpt_pie_attend};
 
 #endif

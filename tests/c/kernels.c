@@ -37,9 +37,10 @@ static bool guarded(const void *memory, uint32_t bytes) {
     return true;
 }
 
-static bool equal(const int32_t *first, const int32_t *second, uint32_t count) {
-    while (count && *first++ == *second++) count--;
-    return !count;
+static bool equal(const void *first, const void *second, uint32_t words) {
+    for (uint32_t i = 0; i < 4 * words; i++)
+        if (((const char *)first)[i] != ((const char *)second)[i]) return false;
+    return true;
 }
 
 static void expect(bool holds, const char *what, uint32_t first, uint32_t second) {
@@ -84,6 +85,7 @@ static void check_attend(uint32_t size, uint32_t filled, style_t cache_style, st
     static uint32_t keys[2][CACHE_BYTES / 4 + GUARD] ALIGNED, values[2][CACHE_BYTES / 4 + GUARD] ALIGNED;
     static int32_t scores[MOST_SLOTS + GUARD] ALIGNED, mixed[2][MOST_SIZE + GUARD], key[MOST_SIZE], value[MOST_SIZE];
     static int16_t weights[MOST_SLOTS + 2 * GUARD] ALIGNED, decay[ESPTGPT_DECAY_STEPS] ALIGNED;
+    static esptgpt_run_t runs[MOST_SLOTS / 16 + 1];
     for (uint32_t i = 0; !decay[ESPTGPT_DECAY_STEPS - 2]; i++) decay[i] = (int16_t)(4095 - 5 * i);
 
     const uint32_t slots = ESPTGPT_PAD(filled, 16), bytes = slots * ESPTGPT_PAD(size, 4);
@@ -99,8 +101,8 @@ static void check_attend(uint32_t size, uint32_t filled, style_t cache_style, st
     }
     draw_codes(query_style, size);
 
-    esptgpt_head_t head = {.filled = filled, .query = codes, .shift = below(3) ? 8 - below(3) : below(9),
-                           .decay = decay, .scores = scores, .weights = weights, .prepared = prepared};
+    esptgpt_head_t head = {.filled = filled, .query = codes, .shift = 8 - below(below(3) ? 3 : 8),
+                           .decay = decay, .scores = scores, .weights = weights, .runs = runs, .prepared = prepared};
     static uint8_t key_scales[MOST_SLOTS] ALIGNED;
     if (below(256) < 128) {
         for (uint32_t slot = 0; slot < slots; slot++) key_scales[slot] = (uint8_t)draw(cache_style, 1, 32);

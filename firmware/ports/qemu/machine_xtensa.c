@@ -4,7 +4,6 @@
 #define SOFT_RESET (*(volatile uint32_t *)0xFD020010)
 #define READ(name) \
     __extension__({ uint32_t value; __asm__ volatile("rsr %0, " #name : "=r"(value) : : "memory"); value; })
-#define WRITE(name, value) __asm__ volatile("wsr %0, " #name : : "r"(value) : "memory")
 
 enum { CCOUNT_PER_US = 40, TIMER_INTERRUPT = 1 << 6, RESET_KEY = 0xDEAD };
 
@@ -34,11 +33,6 @@ uint32_t modelled_run(cpu_t *cpu, const instruction_t *instruction) {
         const int16_t *operands = instruction->steps[i].operands;
         instruction->steps[i].run(cpu, operands[0], operands[1], operands[2], operands[3]);
     }
-    /* Only falling through to the end of a hardware loop repeats it, and we are about to jump there. */
-    if (cpu->pc == READ(lend) && READ(lcount)) {
-        WRITE(lcount, READ(lcount) - 1);
-        cpu->pc = READ(lbeg);
-    }
     resumed_at = READ(ccount);
     return cpu->pc;
 }
@@ -50,8 +44,9 @@ __attribute__((noipa)) static uint32_t uncorrected_count(void) {
     return counted;
 }
 
-static void real_nop(void) { __asm__ volatile("nop"); }
-static void modelled_nop(void) { __asm__ volatile("modelled_nop"); }
+static void one_real(void) { __asm__ volatile("nop"); }
+static void one_modelled(void) { __asm__ volatile("modelled nop\n done"); }
+static void one_multiply(void) { __asm__ volatile("muluh a2, a2, a2" : : : "a2"); }
 
 __attribute__((noipa)) static uint32_t cost_of(void (*work)(void)) {
     uint32_t before = uncorrected_count();
@@ -60,14 +55,20 @@ __attribute__((noipa)) static uint32_t cost_of(void (*work)(void)) {
 }
 
 uint32_t machine_instructions(void) {
-    static uint32_t detour; /* what getting into and out of the model adds to one instruction */
-    if (!detour) detour = cost_of(modelled_nop) - cost_of(real_nop);
-    return uncorrected_count() - modelled_count * detour;
+    static uint32_t model_detour, multiply_detour; /* what each adds to the one instruction that it stands for */
+    if (!model_detour) {
+        model_detour = cost_of(one_modelled) - cost_of(one_real);
+        multiply_detour = cost_of(one_multiply) - cost_of(one_real);
+    }
+    return uncorrected_count() - modelled_count * model_detour - READ(misc0) * multiply_detour;
 }
 
 void machine_sleep(uint32_t microseconds) {
-    WRITE(ccompare0, READ(ccount) + microseconds * CCOUNT_PER_US);
-    __asm__ volatile("rsil a2, 1\n wsr %0, intenable\n waiti 0" : : "r"(TIMER_INTERRUPT) : "a2", "memory");
+    const uint32_t alarm = READ(ccount) + microseconds * CCOUNT_PER_US;
+    __asm__ volatile("wsr %0, ccompare0\n rsil a2, 1\n wsr %1, intenable\n waiti 0"
+                     :
+                     : "r"(alarm), "r"(TIMER_INTERRUPT)
+                     : "a2", "memory");
 }
 
 /* QEMU runs with -no-reboot. */

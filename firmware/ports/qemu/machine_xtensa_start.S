@@ -31,7 +31,7 @@ exception:
     rsr a4, excvaddr
     call0 machine_fault
 
-/* A stub of modelled.inc has put a0 in EXCSAVE1 and called this, so its description follows the return address. */
+/* A detour of modelled.inc has put a0 in EXCSAVE1 and called this, so its description follows the return address. */
 #define EACH_REGISTER(op) .irp n, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15; op a\n, sp, 4 * \n; .endr
 #define SAVE(name, offset) rsr a2, name; s32i a2, sp, offset
 #define RESTORE(name, offset) l32i a2, sp, offset; wsr a2, name
@@ -44,12 +44,11 @@ modelled_enter:
     mov a2, sp
     addi a3, a0, 2
     call0 modelled_run
-    wsr a2, epc1
-    RESTORE(sar, 64); RESTORE(acclo, 68); RESTORE(acchi, 72)
+    mov a0, a2
+    RESTORE(excsave1, 0); RESTORE(sar, 64); RESTORE(acclo, 68); RESTORE(acchi, 72)
     EACH_REGISTER(l32i)
-    l32i a0, sp, 0
     l32i sp, sp, 4
-    rfe
+    ret
 
     .section .rodata
 cause:

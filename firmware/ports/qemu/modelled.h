@@ -1,4 +1,4 @@
-/* Instructions that QEMU's core lacks. modelled.inc turns each into a jump, and a list of steps written in C. */
+/* Instructions that QEMU's core lacks. modelled.inc turns each into a list of steps written in C. */
 #ifndef MODELLED_H
 #define MODELLED_H
 
