@@ -130,18 +130,20 @@ ESPTGPT_INLINE int32_t score(const esptgpt_head_t *head, uint32_t first, const i
 
 ESPTGPT_INLINE void mix(const esptgpt_head_t *head, uint32_t first, const int count, int32_t *mixed) {
     const uint32_t size = head->cache.size, stride = ESPTGPT_PAD(size, 4);
-    const int8_t *value = (const int8_t *)head->cache.values + first;
-    const int16_t *weights = head->weights, *const end = weights + head->filled;
     int32_t sums[16];
     UNROLLED(i, count) sums[i] = 0;
-    do {
-        const int32_t weight = *weights++;
-        if (__builtin_expect(weight != 0, 1)) UNROLLED(i, count) {
-            sums[i] += value[i] * weight;
-            if (i % 4 == 3) SETTLE(sums[i]);
-        }
-        value += stride;
-    } while (weights != end);
+    for (const esptgpt_run_t *run = head->runs; run->eights; run++) {
+        const int8_t *value = (const int8_t *)head->cache.values + run->first_slot * stride + first;
+        const int16_t *weights = head->weights + run->first_slot, *const end = weights + 8 * run->eights;
+        do {
+            const int32_t weight = *weights++;
+            if (__builtin_expect(weight != 0, 1)) UNROLLED(i, count) {
+                sums[i] += value[i] * weight;
+                if (i % 4 == 3) SETTLE(sums[i]);
+            }
+            value += stride;
+        } while (weights != end);
+    }
     UNROLLED(i, count) if (i < count - 3 || first + i < size) mixed[first + i] = sums[i];
 }
 

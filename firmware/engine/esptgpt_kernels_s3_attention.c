@@ -107,30 +107,40 @@ ESPTGPT_INLINE void scale_scores(int32_t *scores, const uint8_t *scales, uint32_
     ESPTGPT_EACH(4 * quartets, (scores += STEP, scales += STEP), scores[I] = esptgpt_mul(scores[I], scales[I]));
 }
 
-/* As esptgpt_weigh. The vector unit works out four addresses in the table at once, but cannot fetch from them. */
+/* The vector unit works out four addresses in the table at once, but cannot fetch from them. */
+ESPTGPT_INLINE void look_up(int16_t *weights, const int32_t *scores, uint32_t quartets, int32_t shift, const bool down) {
+    uint32_t found[4];
+    __asm__ volatile("ssr %[shift]\n ee.vld.128.ip q0, %[scores], 16\n"
+                     "loop %[quartets], 1f\n"
+                     "ee.vsubs.s32.ld.incp q0, %[scores], q1, q5, q0\n ee.vmin.s32 q1, q1, q6\n"
+                     ".if %[down]\n ee.vsr.32 q1, q1\n .else\n ee.vsl.32 q1, q1\n .endif\n"
+                     "ee.vadds.s32 q2, q1, q7\n ee.vadds.s32 q1, q1, q2\n"
+                     "ee.movi.32.a q1, %0, 0\n ee.movi.32.a q1, %1, 1\n"
+                     "ee.movi.32.a q1, %2, 2\n ee.movi.32.a q1, %3, 3\n"
+                     "l16ui %0, %0, 0\n l16ui %1, %1, 0\n l16ui %2, %2, 0\n l16ui %3, %3, 0\n"
+                     "s16i %0, %[weights], 0\n s16i %1, %[weights], 2\n"
+                     "s16i %2, %[weights], 4\n s16i %3, %[weights], 6\n"
+                     "addi %[weights], %[weights], 8\n 1:"
+                     : "=&r"(found[0]), "=&r"(found[1]), "=&r"(found[2]), "=&r"(found[3]), [scores] "+&r"(scores),
+                       [weights] "+&r"(weights)
+                     : [quartets] "r"(quartets), [shift] "r"(down ? shift : -shift), [down] "i"(down)
+                     : "memory");
+}
+
+/* The weights of esptgpt_weigh. Finding those that are zero would cost as much as it saves. */
 ESPTGPT_INLINE void weigh(const esptgpt_head_t *head) {
     const uint32_t filled = head->filled, quartets = ESPTGPT_PAD(filled, 4) / 4;
+    const int32_t shift = head->shift;
     int32_t *scores = head->scores;
-    int16_t *weights = head->weights, *last_block = weights + (filled - 1) / 16 * 16;
+    int16_t *last_block = head->weights + (filled - 1) / 16 * 16;
     if (head->key_scales) scale_scores(scores, head->key_scales, quartets);
     for (uint32_t slot = filled; slot % 4; slot++) scores[slot] = -(1 << 30); /* far below any real one */
     BROADCAST(q5, best_of(scores, quartets));
-    BROADCAST(q6, ESPTGPT_DECAY_STEPS - 1);
+    BROADCAST(q6, head->decay_reach >> 4 << (shift + 4));
     BROADCAST(q7, head->decay);
-    uint32_t found[4];
-    __asm__ volatile("ee.zero.q q1\n ee.vst.128.ip q1, %[last], 16\n ee.vst.128.ip q1, %[last], 16\n"
-                     "ssr %[shift]\n ee.vld.128.ip q0, %[scores], 16\n"
-                     "loop %[quartets], 1f\n"
-                     "ee.vsubs.s32.ld.incp q0, %[scores], q1, q5, q0\n ee.vsr.32 q1, q1\n ee.vmin.s32 q1, q1, q6\n"
-                     "ee.vadds.s32 q2, q1, q7\n ee.vadds.s32 q1, q1, q2\n"
-                     "ee.movi.32.a q1, %0, 0\n ee.movi.32.a q1, %1, 1\n ee.movi.32.a q1, %2, 2\n ee.movi.32.a q1, %3, 3\n"
-                     "l16ui %0, %0, 0\n l16ui %1, %1, 0\n l16ui %2, %2, 0\n l16ui %3, %3, 0\n"
-                     "s16i %0, %[weights], 0\n s16i %1, %[weights], 2\n s16i %2, %[weights], 4\n s16i %3, %[weights], 6\n"
-                     "addi %[weights], %[weights], 8\n 1:"
-                     : "=&r"(found[0]), "=&r"(found[1]), "=&r"(found[2]), "=&r"(found[3]), [scores] "+&r"(scores),
-                       [weights] "+&r"(weights), [last] "+&r"(last_block)
-                     : [quartets] "r"(quartets), [shift] "r"(head->shift)
-                     : "memory");
+    __asm__ volatile("ee.zero.q q1\n ee.vst.128.ip q1, %0, 16\n ee.vst.128.ip q1, %0, 16" : "+r"(last_block) : : "memory");
+    if (shift >= 0) look_up(head->weights, scores, quartets, shift, true);
+    else look_up(head->weights, scores, quartets, shift, false);
 }
 
 ESPTGPT_INLINE uint32_t mix(const esptgpt_head_t *head, int32_t *mixed) {

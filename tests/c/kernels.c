@@ -83,7 +83,8 @@ static void check_multiply(uint32_t columns, uint32_t count, uint32_t bits, styl
 
 static void check_attend(uint32_t size, uint32_t filled, style_t cache_style, style_t query_style) {
     static uint32_t keys[2][CACHE_BYTES / 4 + GUARD] ALIGNED, values[2][CACHE_BYTES / 4 + GUARD] ALIGNED;
-    static int32_t scores[MOST_SLOTS + GUARD] ALIGNED, mixed[2][MOST_SIZE + GUARD], key[MOST_SIZE], value[MOST_SIZE];
+    static int32_t scores[MOST_SLOTS + 8 + GUARD] ALIGNED;
+    static int32_t mixed[2][MOST_SIZE + GUARD], key[MOST_SIZE], value[MOST_SIZE];
     static int16_t weights[MOST_SLOTS + 2 * GUARD] ALIGNED, decay[ESPTGPT_DECAY_STEPS] ALIGNED;
     static esptgpt_run_t runs[MOST_SLOTS / 16 + 1];
     for (uint32_t i = 0; !decay[ESPTGPT_DECAY_STEPS - 2]; i++) decay[i] = (int16_t)(4095 - 5 * i);
@@ -101,8 +102,9 @@ static void check_attend(uint32_t size, uint32_t filled, style_t cache_style, st
     }
     draw_codes(query_style, size);
 
-    esptgpt_head_t head = {.filled = filled, .query = codes, .shift = 8 - below(below(3) ? 3 : 8),
-                           .decay = decay, .scores = scores, .weights = weights, .runs = runs, .prepared = prepared};
+    esptgpt_head_t head = {.filled = filled, .query = codes, .shift = 8 - (int32_t)below(below(2) ? 3 : 13),
+                           .decay = decay, .decay_reach = ESPTGPT_DECAY_STEPS - 1, .scores = scores,
+                           .weights = weights, .runs = runs, .prepared = prepared};
     static uint8_t key_scales[MOST_SLOTS] ALIGNED;
     if (below(256) < 128) {
         for (uint32_t slot = 0; slot < slots; slot++) key_scales[slot] = (uint8_t)draw(cache_style, 1, 32);
@@ -112,11 +114,11 @@ static void check_attend(uint32_t size, uint32_t filled, style_t cache_style, st
     uint32_t totals[2];
     bool kept_within = true;
     for (int i = 0; i < 2; i++) {
-        soil(scores, 4 * slots), soil(weights, 2 * slots), soil(mixed[i], 4 * size);
+        soil(scores, 4 * (slots + 8)), soil(weights, 2 * slots), soil(mixed[i], 4 * size);
         soil(prepared, ESPTGPT_PREPARED_BYTES(size));
         head.cache = caches[i];
         totals[i] = sets[i]->attend(&head, mixed[i]);
-        kept_within &= guarded(scores, 4 * slots) && guarded(weights, 2 * slots) && guarded(mixed[i], 4 * size) &&
+        kept_within &= guarded(scores, 4 * (slots + 8)) && guarded(weights, 2 * slots) && guarded(mixed[i], 4 * size) &&
                        guarded(prepared, ESPTGPT_PREPARED_BYTES(size)) && guarded(keys[i], bytes) &&
                        guarded(values[i], bytes);
     }

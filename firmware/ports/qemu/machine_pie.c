@@ -55,6 +55,8 @@ void pie_set_lane(cpu_t *cpu, int qu, int as, int lane) { q[qu].s32[lane] = (int
 
 void pie_get_lane(cpu_t *cpu, int qs, int au, int lane) { cpu->a[au] = (uint32_t)q[qs].s32[lane]; }
 
+void pie_vsl_32(cpu_t *cpu, int qa, int qs) { EACH(4) q[qa].s32[i] = (int32_t)((uint32_t)q[qs].s32[i] << cpu->sar); }
+
 void pie_vsr_32(cpu_t *cpu, int qa, int qs) { EACH(4) q[qa].s32[i] = q[qs].s32[i] >> cpu->sar; }
 
 void pie_vunzip_8(cpu_t *cpu, int even, int odd) {

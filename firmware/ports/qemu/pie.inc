@@ -115,6 +115,7 @@
     .endm
     .endm
 
+    two_registers ee.vsl.32, pie_vsl_32
     two_registers ee.vsr.32, pie_vsr_32
     two_registers ee.vunzip.8, pie_vunzip_8
     three_registers ee.andq, pie_andq
