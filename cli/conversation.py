@@ -8,7 +8,7 @@ from typing import Protocol
 
 from esptgpt.core.errors import EsptgptError
 from esptgpt.core.files import state_folder
-from esptgpt.core.sampling import RANGES, Sampling
+from esptgpt.core.sampling import FRACTIONS, RANGES, Sampling
 from esptgpt.output import say, stream
 
 _COMMANDS = {
@@ -18,7 +18,6 @@ _COMMANDS = {
     "/help": "this list",
     "/quit": "leave, as does Ctrl-D",
 }
-_FRACTIONS = ("temperature", "top_p", "repeat_penalty")
 
 
 class Speaker(Protocol):
@@ -78,7 +77,7 @@ def _show(pieces: Iterator[str], summary: Callable[[], str], typed: bool) -> Non
 
 def _typed_lines() -> Iterator[str]:
     from prompt_toolkit import PromptSession
-    from prompt_toolkit.completion import NestedCompleter
+    from prompt_toolkit.completion import WordCompleter
     from prompt_toolkit.history import FileHistory
     from prompt_toolkit.output import create_output
 
@@ -88,7 +87,7 @@ def _typed_lines() -> Iterator[str]:
     session: PromptSession[str] = PromptSession(
         [("bold ansicyan", "> ")],
         history=FileHistory(history),
-        completer=NestedCompleter.from_nested_dict({**dict.fromkeys(_COMMANDS), "/set": set(RANGES)}),
+        completer=WordCompleter([*_COMMANDS, *RANGES], WORD=True),
         complete_while_typing=False,
         reserve_space_for_menu=0,
         output=create_output(sys.stderr),
@@ -112,7 +111,7 @@ def _changed(sampling: Sampling, assignments: str) -> Sampling:
         if (name := word.lstrip("-").replace("-", "_")) not in RANGES:
             raise EsptgptError(f"There is no setting {word}.", example)
         try:
-            changes[name] = None if value in ("default", "random") else (float if name in _FRACTIONS else int)(value)
+            changes[name] = None if value in ("default", "random") else (float if name in FRACTIONS else int)(value)
         except ValueError:
             raise EsptgptError(f"{word} cannot be {value}.", "Use {} to {}.".format(*RANGES[name])) from None
     return replace(sampling, **changes)  # type: ignore[arg-type]
@@ -121,4 +120,6 @@ def _changed(sampling: Sampling, assignments: str) -> Sampling:
 def _describe(sampling: Sampling, questions: bool) -> str:
     if questions:
         return "A question-and-answer model always gives its likeliest answer, whatever the settings."
-    return " ".join(f"{name}={'default' if value is None else value}" for name, value in vars(sampling).items())
+    given = " ".join(f"{name}={value}" for name, value in vars(sampling).items() if value is not None)
+    others = ", ".join(name for name, value in vars(sampling).items() if value is None)
+    return "; ".join(part for part in (given, others and f"at their defaults: {others}") if part)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Self
 
 from esptgpt.core.errors import EsptgptError
-from esptgpt.core.sampling import Sampling
+from esptgpt.core.sampling import FRACTIONS, Sampling
 from esptgpt.core.text import printable
 from esptgpt.device import ports
 from esptgpt.device.diagnosis import BoardTrouble, Symptom, diagnose, explain_reset, is_hopeless, shows_reset
@@ -25,8 +25,6 @@ BOOT_SECONDS = 60.0  # For checking the largest model in the slowest flash mode.
 SILENCE_SECONDS = 300.0  # For reading the longest prompt, or a benchmark.
 REPLUG_SECONDS = 60.0
 _MOST_REPLUGS = 5
-
-FRACTIONS = ("temperature", "top_p", "repeat_penalty")
 
 _STOP = "\x03"
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x1f\x7f\\]")
@@ -112,6 +110,8 @@ class Client:
             yield from self._answer("/more", sampling or Sampling())
         except OSError as error:
             raise self._unplugged() from error
+        finally:
+            self.stats.pop("seed", None)  # It would not repeat the whole text.
 
     def _prompt_line(self, prompt: str) -> str:
         text = prompt.replace("\0", "").encode(errors="replace")

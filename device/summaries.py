@@ -18,9 +18,10 @@ def describe_answer(identity: Mapping[str, str], stats: Mapping[str, str]) -> st
             parts.append(f"{rate:,.0f} a second on this PC" if identity["port"] == "pc" else f"{rate:,.1f} a second")
         elif identity["port"] == "qemu" and tokens > 1 and int(stats["ticks"]) and "confidence" not in stats:
             parts.append(f"{int(stats['ticks']) // (tokens - 1):,} instructions each")
-        parts.append(
-            f"confidence {float(stats['confidence']):.0%}" if "confidence" in stats else f"seed {stats['seed']}"
-        )
+        if "confidence" in stats:
+            parts.append(f"confidence {float(stats['confidence']):.0%}")
+        elif "seed" in stats:
+            parts.append(f"seed {stats['seed']}")
         return ", ".join([*parts, "stopped"] if stats["reason"] == "interrupted" else parts)
     except (KeyError, ValueError):
         return ""
