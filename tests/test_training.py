@@ -10,18 +10,23 @@ from itertools import count
 
 import numpy as np
 import pytest
+import torch
 from training_support import PROSE, TALES, TINY, TINY_FLAGS, load, run, texts, write
 
 from esptgpt.core.boards import Board, BoardChoice
+from esptgpt.core.engine import Engine
 from esptgpt.core.errors import EsptgptError
 from esptgpt.core.folder import ModelFolder
 from esptgpt.core.plan import plan_shape
 from esptgpt.core.samples import load_samples
+from esptgpt.core.sampling import Sampling
 from esptgpt.core.tokenizer_learning import learn_bpe
 from esptgpt.trainer.events import Notice, Progress, Validation
+from esptgpt.trainer.hardware import Hardware
 from esptgpt.trainer.learner import Learner
 from esptgpt.trainer.options import TrainOptions
 from esptgpt.trainer.sizing import choose_shape
+from esptgpt.trainer.start import Starter
 from support import esptgpt
 
 UNSHAPED = {"layers": None, "width": None, "context": None}
@@ -45,6 +50,12 @@ def test_the_locale_and_a_byte_order_mark_change_nothing():
     assert load("marked").fingerprint() == load().fingerprint()
     assert "crème brûlée 你好" in shown.stderr and "validation   · training" in shown.stderr
     assert "Bigram baseline" in shown.stdout
+
+
+def test_a_seven_step_model_quantizes_and_takes_characters_that_it_never_saw():
+    run([write("lower.txt", PROSE[:6000].lower())], tokenizer="char")
+    esptgpt("quantize", "--bits", 4, "--minutes", 0)
+    assert len("".join(Engine(ModelFolder.find().quantized()).generate("Why? é", Sampling(tokens=20)))) == 20
 
 
 def test_a_seed_repeats_a_run_and_no_seed_does_not():
@@ -152,6 +163,17 @@ def test_samples_belong_to_their_checkpoint():
     samples = load_samples(ModelFolder.find(), load())
     assert PROSE[:100] in load().tokenizer.decode(samples.training.tokens)
     assert load_samples(ModelFolder.find(), load("other")) is None
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.csv"])
+def test_a_step_never_reads_from_its_device(name, monkeypatch):
+    """The meta device stands in for a GPU: it refuses tensors of other devices, and has no values to read."""
+    monkeypatch.setattr(Hardware, "holds", lambda self, size: True)
+    starter = Starter(ModelFolder.find(), Hardware(torch.device("meta"), torch.float32, 1), lambda event: None)
+    data = write(name) if name == "a.txt" else write(name, "Hi,Hello")
+    options = TrainOptions(**TINY | {"steps": 10_000, "clip": 1, "accumulate": 2, "dropout": 0.1})
+    loss, _ = starter.new([data], options, overwrite=False).learner.step(1)
+    assert loss.is_meta
 
 
 def test_two_processes_learn_what_one_does_from_both_their_batches():

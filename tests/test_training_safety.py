@@ -16,6 +16,7 @@ from esptgpt.trainer.events import Validation
 from esptgpt.trainer.learner import Learner
 from esptgpt.trainer.options import TrainOptions
 from esptgpt.trainer.training import train
+from support import esptgpt
 
 
 @pytest.fixture
@@ -147,4 +148,5 @@ def test_a_kill_while_saving_leaves_a_whole_checkpoint():
     command = [sys.executable, "-c", DIE_WHILE_SAVING, "train", write("text.txt"), "--steps", 7, *TINY_FLAGS]
     assert subprocess.run(list(map(str, command)), capture_output=True, timeout=300).returncode == 9
     assert load().notes["training"]["steps"] == 1
+    esptgpt("quantize", "--bits", 4, "--minutes", 0)
     assert train(resume=True).steps == 7

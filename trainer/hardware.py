@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 
 import torch
@@ -37,8 +37,8 @@ class Hardware:
         one_process = {"cuda": 1e13, "mps": 1e12}.get(self.device.type, one_core * min(self.threads, 16) ** 0.6)
         return one_process * self.processes
 
-    def autocast(self) -> torch.autocast:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+    def autocast(self) -> AbstractContextManager[object]:
+        return torch.autocast(self.device.type, self.dtype) if self.dtype == torch.bfloat16 else nullcontext()
 
     def holds(self, size: int) -> bool:
         """Whether this many bytes of tokens belong on the device."""

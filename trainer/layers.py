@@ -41,11 +41,11 @@ class SquaredRelu(torch.autograd.Function):
 
 
 def add_with_dropout(x: Tensor, branch: Tensor, rate: float) -> Tensor:
-    """One random number serves eight elements, so the rate is rounded to 256ths."""
+    """On a CPU one random number serves eight elements, so the rate is rounded to 256ths."""
     dropped = round(rate * 256)
-    if not dropped:
-        return x + branch
-    words = torch.empty(branch.numel() // 8 + 1, dtype=torch.int64, device=x.device).random_(-(2**63), None)
+    if not dropped or not x.is_cpu:
+        return x + functional.dropout(branch, rate, training=dropped > 0)
+    words = torch.empty(branch.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
     dice = words.view(torch.uint8)[: branch.numel()].view(branch.shape)
     return x + branch * dice.ge_(dropped).to(branch.dtype).mul_(256 / (256 - dropped))
 

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from statistics import fmean
 
 import torch
 from torch import Tensor
@@ -33,7 +34,8 @@ class Loop:
         self.validations = round(min(max((self.state.recipe.seconds or self.state.recipe.steps or 0) / 60, 10), 100))
         self.began = started - self.state.seconds  # As if earlier sittings had run straight into this one.
         self.closing_seconds = _EXIT_SECONDS  # What the final validation and save are expected to take.
-        self.losses: list[Tensor] = []
+        self.losses: list[Tensor] = []  # Of the steps since the last report,
+        self.unvalidated: list[float] = []  # and of the reported ones since the last validation.
         self.tokens = 0
         self.reported = self.saved = time.monotonic()
         self.progress = Progress(self.state.step, self.state.done, math.nan, 0, 0, 0)
@@ -90,14 +92,14 @@ class Loop:
 
     def _report_progress(self, rate: float) -> None:
         state, now = self.state, time.monotonic()
-        loss = self._require_sane(torch.stack(self.losses).mean().item()) * self.keeper.bigram.tokens
+        nats = self._require_sane(torch.stack(self.losses).mean().item())
+        loss = nats * self.keeper.bigram.tokens / max(self.keeper.bigram.bytes, 1)
+        self.unvalidated += [loss] * len(self.losses)
         speed = self.tokens / max(now - self.reported, 1e-9)
-        left = math.inf
-        if state.recipe.steps:
-            left = (state.recipe.steps - state.step) * (now - self.reported) / len(self.losses) + self.closing_seconds
+        left = (state.recipe.steps - state.step) * state.seconds / state.step if state.recipe.steps else math.inf
         if state.recipe.seconds:
             left = min(left, max(state.recipe.seconds - state.seconds, 0))
-        self.progress = Progress(state.step, state.done, loss / max(self.keeper.bigram.bytes, 1), rate, speed, left)
+        self.progress = Progress(state.step, state.done, loss, rate, speed, left)
         self.report(self.progress)
         self.losses, self.tokens, self.reported = [], 0, now
 
@@ -129,8 +131,9 @@ class Loop:
         loss = self._quick_loss()
         scored = time.monotonic()
         improved = loss < self._best_loss()
-        entry = {"step": state.step, "seconds": round(state.seconds, 1), "training": self.progress.loss}
+        entry = {"step": state.step, "seconds": round(state.seconds, 1), "training": fmean(self.unvalidated)}
         state.history.append(entry | {"validation": loss})
+        self.unvalidated = []
         if improved:
             self.keeper.remember()
             self.keeper.save_checkpoint(self.keeper.best, {"validation_nats_per_byte": loss})

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
+from esptgpt.core.boards import Board
 from esptgpt.core.checkpoint import Checkpoint, Dialogue
 from esptgpt.core.errors import EsptgptError
 from esptgpt.core.folder import ModelFolder
@@ -54,8 +55,7 @@ class Starter:
         operations = self.hardware.agree(self.hardware.operations_per_second * budget_seconds(options))[0]
         kind = "pairs" if sources.kind == "pairs" else "fine-tuning" if base else "text"
         if base:
-            shape = _shortened(base.shape, options.context)
-            plan_shape(replace(shape, context=min(shape.context, 32)), board).require_fit()
+            shape = _fitted(base, options.context, board)
         else:
             operations /= 2 if teacher else 1
             worth = corpus.tokens * (_PAIR_WORTH if kind == "pairs" else 1)
@@ -145,6 +145,15 @@ def _absolute(sources: Sources) -> list[str]:
 
 def _saved_tokenizer(tensors: dict[str, Tensor]) -> Tokenizer:
     return Tokenizer.from_bytes(tensors["tokenizer"].numpy().tobytes())
+
+
+def _fitted(base: Checkpoint, context: int | None, board: Board) -> Shape:
+    """An imported model is trained with the window that the board would have given it."""
+    imported = "imported_from" in base.notes and not context
+    shape, tokenizer_bytes = _shortened(base.shape, context), len(base.tokenizer.to_bytes())
+    plan = plan_shape(shape, board, tokenizer_bytes=tokenizer_bytes, imported=imported)
+    plan.require_fit()
+    return replace(shape, context=plan.context)
 
 
 def _shortened(shape: Shape, context: int | None) -> Shape:
