@@ -79,11 +79,15 @@ typedef struct {
  * key scales. */
 uint32_t esptgpt_weigh(const esptgpt_head_t *head, int32_t best_score, uint32_t extra_shift, int32_t offset);
 
-/* Which sets a build holds. The emulated S3 defines ESPTGPT_PIE itself. */
+/* The largest magnitude; and the same on the S3's vector unit, for values aligned to 16 bytes. */
+uint32_t esptgpt_peak(const int32_t *values, uint32_t count);
+uint32_t esptgpt_pie_peak(const int32_t *values, uint32_t count);
+
+/* Which sets a build holds. */
 #ifdef ESP_PLATFORM
 #include "sdkconfig.h"
 #endif
-#if defined(CONFIG_IDF_TARGET_ESP32S3) && !defined(ESPTGPT_PIE)
+#if defined(CONFIG_IDF_TARGET_ESP32S3)
 #define ESPTGPT_PIE 1
 #endif
 #if defined(__XTENSA__) && !defined(CONFIG_IDF_TARGET_ESP32S2) && !defined(ESP8266)

@@ -98,6 +98,16 @@ static void multiply(const esptgpt_rows_t *rows, const void *prepared, int32_t *
     multiply_bits(rows, prepared, sums, 4);
 }
 
+uint32_t esptgpt_pie_peak(const int32_t *values, uint32_t count) {
+    __asm__ volatile("ee.vld.128.ip q0, %[values], 16\n ee.zero.q q1\n ee.zero.q q2\n loopnez %[quartets], 1f\n"
+                     "ee.vmin.s32 q1, q1, q0\n ee.vmax.s32.ld.incp q0, %[values], q2, q2, q0\n 1:"
+                     : [values] "+&r"(values)
+                     : [quartets] "r"(count / 4)
+                     : "memory");
+    const uint32_t peak = esptgpt_most((uint32_t)REDUCE(q2, esptgpt_max), -(uint32_t)REDUCE(q1, esptgpt_min));
+    return count % 4 ? esptgpt_most(peak, esptgpt_peak(values - 4, count % 4)) : peak;
+}
+
 const esptgpt_kernels_t esptgpt_pie_kernels = {"pie", prepare, multiply, esptgpt_pie_remember, esptgpt_pie_attend};
 
 #endif

@@ -17,9 +17,9 @@ void esptgpt_pie_remember(const esptgpt_cache_t *cache, uint32_t slot, const int
 /* Slots whose keys start at the same place in a block, and the query moved to that place between zeros. */
 typedef struct {
     const int8_t *keys, *query;
+    const uint8_t *scales; /* or NULL */
     int32_t *scores;
-    uint32_t count, blocks;
-    uint32_t key_step, score_step; /* bytes */
+    uint32_t count, blocks, key_step, slot_step;
 } phase_t;
 
 /* A key's blocks are in q0 to q3, and the query's in q4 to q7. Loading the last block steps to the next key. */
@@ -35,30 +35,43 @@ typedef struct {
     "ee.vmulas.s8.accx.ld." mode " " key ", %[keys], " step ", " key ", " query "\n"
 #define SCORE(key, query, mode, step) "ee.vmulas.s8.accx " key ", " query "\n"
 #define KEEP_SCORE \
-    "add %[scores], %[scores], %[score_step]\n rur.accx_0 %[sum]\n ee.zero.accx\n s32i %[sum], %[scores], 0\n"
+    "addx4 %[scores], %[slot_step], %[scores]\n rur.accx_0 %[sum]\n" \
+    ".if %[scaled]\n l8ui %[scale], %[scales], 0\n add %[scales], %[scales], %[slot_step]\n" \
+    "  mull %[sum], %[sum], %[scale]\n .endif\n" \
+    "ee.zero.accx\n s32i %[sum], %[scores], 0\n"
 
-ESPTGPT_INLINE void score_short_keys(phase_t phase, const int blocks) {
-    int32_t sum;
-    __asm__ volatile(EACH_BLOCK(LOAD) "ee.zero.accx\n sub %[scores], %[scores], %[score_step]\n"
+ESPTGPT_INLINE void score_short_keys(phase_t phase, const int blocks, const bool scaled) {
+    int32_t sum, scale, *scores = phase.scores - phase.slot_step;
+    __asm__ volatile(EACH_BLOCK(LOAD) "ee.zero.accx\n"
                      "loopnez %[count], 1f\n" EACH_BLOCK(SCORE_AND_LOAD) KEEP_SCORE "1:\n" EACH_BLOCK(SCORE) KEEP_SCORE
-                     : [keys] "+&r"(phase.keys), [query] "+&r"(phase.query), [scores] "+&r"(phase.scores),
-                       [sum] "=&r"(sum)
+                     : [keys] "+&r"(phase.keys), [query] "+&r"(phase.query), [scores] "+&r"(scores),
+                       [scales] "+&r"(phase.scales), [sum] "=&r"(sum), [scale] "=&r"(scale)
                      : [count] "r"(phase.count - 1), [last_step] "r"(phase.key_step - BLOCK * (blocks - 1)),
-                       [score_step] "r"(phase.score_step), [blocks] "i"(blocks)
+                       [slot_step] "r"(phase.slot_step), [blocks] "i"(blocks), [scaled] "i"(scaled)
                      : "memory");
 }
 
-ESPTGPT_INLINE void score_long_keys(phase_t phase) {
-    for (; phase.count--; phase.keys += phase.key_step, phase.scores += phase.score_step / 4) {
-        const int8_t *key = phase.keys, *query = phase.query;
+static void score_long_keys(phase_t phase) {
+    for (uint32_t i = 0; i < phase.count; i++) {
+        const int8_t *key = phase.keys + i * phase.key_step, *query = phase.query;
+        int32_t sum;
         __asm__ volatile("ee.zero.accx\n ee.vld.128.ip q0, %[key], 16\n ee.vld.128.ip q1, %[query], 16\n"
                          "loop %[blocks], 1f\n"
                          "ee.vmulas.s8.accx.ld.ip q0, %[key], 16, q0, q1\n ee.vld.128.ip q1, %[query], 16\n"
                          "1: rur.accx_0 %[sum]"
-                         : [key] "+&r"(key), [query] "+&r"(query), [sum] "=r"(*phase.scores)
+                         : [key] "+&r"(key), [query] "+&r"(query), [sum] "=r"(sum)
                          : [blocks] "r"(phase.blocks)
                          : "memory");
+        phase.scores[i * phase.slot_step] = phase.scales ? sum * phase.scales[i * phase.slot_step] : sum;
     }
+}
+
+ESPTGPT_INLINE void score_phase(phase_t phase, const bool scaled) {
+    if (phase.blocks == 1) score_short_keys(phase, 1, scaled);
+    else if (phase.blocks == 2) score_short_keys(phase, 2, scaled);
+    else if (phase.blocks == 3) score_short_keys(phase, 3, scaled);
+    else if (phase.blocks == 4) score_short_keys(phase, 4, scaled);
+    else score_long_keys(phase);
 }
 
 /* `words` of the query, behind `offset` words of zeros and before more. */
@@ -73,27 +86,31 @@ ESPTGPT_INLINE void move_query(uint32_t *moved, const uint32_t *query, uint32_t 
 }
 
 /* Keys that are not whole blocks start at two or four different places in one, by turns. */
-ESPTGPT_INLINE void score(const esptgpt_head_t *head) {
-    const uint32_t size = ESPTGPT_PAD(head->cache.size, 4), turn = size % 8 ? 2 : size % 16 ? 1 : 0;
+ESPTGPT_INLINE void score(const esptgpt_head_t *head, const uint32_t size) {
+    const uint32_t turns = size % 8 ? 4 : size % 16 ? 2 : 1, filled = head->filled;
     int8_t *query = head->prepared, *moved = narrow_codes(query, head->query, size);
-    for (uint32_t slot = 0; slot < esptgpt_least(1u << turn, head->filled); slot++) {
+    for (uint32_t slot = 0; slot < turns && slot < filled; slot++) {
         const uint32_t offset = slot * size % BLOCK;
         if (offset) move_query((uint32_t *)moved, (const uint32_t *)query, size / 4, offset / 4);
-        const phase_t phase = {(const int8_t *)head->cache.keys + slot * size, offset ? moved : query,
-                               head->scores + slot, ((head->filled - slot - 1) >> turn) + 1,
-                               ESPTGPT_PAD(offset + size, BLOCK) / BLOCK, size << turn, 4u << turn};
-        if (phase.blocks == 1) score_short_keys(phase, 1);
-        else if (phase.blocks == 2) score_short_keys(phase, 2);
-        else if (phase.blocks == 3) score_short_keys(phase, 3);
-        else if (phase.blocks == 4) score_short_keys(phase, 4);
-        else score_long_keys(phase);
+        phase_t phase = {.keys = (const int8_t *)head->cache.keys + slot * size, .query = offset ? moved : query,
+                         .scores = head->scores + slot, .count = (filled - slot - 1) / turns + 1,
+                         .blocks = ESPTGPT_PAD(offset + size, BLOCK) / BLOCK, .key_step = size * turns,
+                         .slot_step = turns};
+        if (head->key_scales) {
+            phase.scales = head->key_scales + slot;
+            score_phase(phase, true);
+        } else {
+            score_phase(phase, false);
+        }
     }
 }
 
 ESPTGPT_INLINE int32_t best_of(const int32_t *scores, uint32_t quartets) {
-    __asm__ volatile("ee.vld.128.ip q0, %[scores], 0\n ee.vld.128.ip q1, %[scores], 16\n ee.vld.128.ip q2, %[scores], 16\n"
+    __asm__ volatile("ee.vld.128.ip q0, %[scores], 0\n"
+                     "ee.vld.128.ip q1, %[scores], 16\n ee.vld.128.ip q2, %[scores], 16\n"
                      "loopnez %[pairs], 1f\n"
-                     "ee.vmax.s32.ld.incp q1, %[scores], q0, q0, q1\n ee.vmax.s32.ld.incp q2, %[scores], q0, q0, q2\n 1:"
+                     "ee.vmax.s32.ld.incp q1, %[scores], q0, q0, q1\n"
+                     "ee.vmax.s32.ld.incp q2, %[scores], q0, q0, q2\n 1:"
                      : [scores] "+&r"(scores)
                      : [pairs] "r"((quartets - 1) / 2)
                      : "memory");
@@ -102,14 +119,9 @@ ESPTGPT_INLINE int32_t best_of(const int32_t *scores, uint32_t quartets) {
     return REDUCE(q0, esptgpt_max);
 }
 
-/* PIE cannot multiply 32-bit lanes. */
-ESPTGPT_INLINE void scale_scores(int32_t *scores, const uint8_t *scales, uint32_t quartets) {
-    ESPTGPT_EACH(4 * quartets, (scores += STEP, scales += STEP), scores[I] = esptgpt_mul(scores[I], scales[I]));
-}
-
 /* The vector unit works out four addresses in the table at once, but cannot fetch from them. */
 ESPTGPT_INLINE void look_up(int16_t *weights, const int32_t *scores, uint32_t quartets, int32_t shift, const bool down) {
-    uint32_t found[4];
+    uint32_t first, second, third, fourth;
     __asm__ volatile("ssr %[shift]\n ee.vld.128.ip q0, %[scores], 16\n"
                      "loop %[quartets], 1f\n"
                      "ee.vsubs.s32.ld.incp q0, %[scores], q1, q5, q0\n ee.vmin.s32 q1, q1, q6\n"
@@ -121,7 +133,7 @@ ESPTGPT_INLINE void look_up(int16_t *weights, const int32_t *scores, uint32_t qu
                      "s16i %0, %[weights], 0\n s16i %1, %[weights], 2\n"
                      "s16i %2, %[weights], 4\n s16i %3, %[weights], 6\n"
                      "addi %[weights], %[weights], 8\n 1:"
-                     : "=&r"(found[0]), "=&r"(found[1]), "=&r"(found[2]), "=&r"(found[3]), [scores] "+&r"(scores),
+                     : "=&r"(first), "=&r"(second), "=&r"(third), "=&r"(fourth), [scores] "+&r"(scores),
                        [weights] "+&r"(weights)
                      : [quartets] "r"(quartets), [shift] "r"(down ? shift : -shift), [down] "i"(down)
                      : "memory");
@@ -133,12 +145,14 @@ ESPTGPT_INLINE void weigh(const esptgpt_head_t *head) {
     const int32_t shift = head->shift;
     int32_t *scores = head->scores;
     int16_t *last_block = head->weights + (filled - 1) / 16 * 16;
-    if (head->key_scales) scale_scores(scores, head->key_scales, quartets);
-    for (uint32_t slot = filled; slot % 4; slot++) scores[slot] = -(1 << 30); /* far below any real one */
+    scores[filled] = scores[filled + 1] = scores[filled + 2] = -(1 << 30); /* far below any real one */
     BROADCAST(q5, best_of(scores, quartets));
     BROADCAST(q6, head->decay_reach >> 4 << (shift + 4));
     BROADCAST(q7, head->decay);
-    __asm__ volatile("ee.zero.q q1\n ee.vst.128.ip q1, %0, 16\n ee.vst.128.ip q1, %0, 16" : "+r"(last_block) : : "memory");
+    __asm__ volatile("ee.zero.q q1\n ee.vst.128.ip q1, %0, 16\n ee.vst.128.ip q1, %0, 16"
+                     : "+r"(last_block)
+                     :
+                     : "memory");
     if (shift >= 0) look_up(head->weights, scores, quartets, shift, true);
     else look_up(head->weights, scores, quartets, shift, false);
 }
@@ -177,7 +191,9 @@ ESPTGPT_INLINE uint32_t mix(const esptgpt_head_t *head, int32_t *mixed) {
 }
 
 uint32_t esptgpt_pie_attend(const esptgpt_head_t *head, int32_t *mixed) {
-    score(head);
+    const uint32_t size = ESPTGPT_PAD(head->cache.size, 4);
+    if (size == 8) score(head, 8); /* small heads are many, so their setting up counts */
+    else score(head, size);
     weigh(head);
     return mix(head, mixed);
 }

@@ -59,7 +59,8 @@ void esptgpt_look_up(esptgpt_state_t *state, const esptgpt_matrix_t *table, uint
 
 void esptgpt_set_input(esptgpt_state_t *state, const esptgpt_matrix_t *matrix, esptgpt_lane_t *lane,
                        esptgpt_scale_t unit) {
-    lane->step = esptgpt_quantize(lane->work, matrix->columns, unit, matrix->by_column ? lane->input : state->codes);
+    int16_t *codes = matrix->by_column ? lane->input : state->codes;
+    lane->step = esptgpt_quantize(state, lane->work, matrix->columns, unit, codes);
     if (!matrix->by_column) state->kernels->prepare(lane->input, state->codes, matrix->columns, matrix->bits);
 }
 

@@ -105,11 +105,11 @@ typedef void esptgpt_observer_t(const char *name, int32_t layer, int32_t region,
 esptgpt_status_t esptgpt_lay_out(esptgpt_state_t **state, const esptgpt_config_t *config, esptgpt_observer_t *observer);
 
 /* esptgpt_vector.c. Those that return a scale leave numbers of that unit, rather than fixed-point ones. */
-uint32_t esptgpt_peak(const int32_t *values, uint32_t count);
 esptgpt_scale_t esptgpt_normalize(const esptgpt_state_t *state, const esptgpt_norm_t *norm, const int32_t *residual,
                                   int32_t *normal);
 esptgpt_scale_t esptgpt_activate(const esptgpt_state_t *state, int32_t *values);
-esptgpt_scale_t esptgpt_quantize(const int32_t *values, uint32_t count, esptgpt_scale_t unit, int16_t *codes);
+esptgpt_scale_t esptgpt_quantize(const esptgpt_state_t *state, const int32_t *values, uint32_t count,
+                                 esptgpt_scale_t unit, int16_t *codes);
 void esptgpt_accumulate(int32_t *residual, const int32_t *values, uint32_t count);
 
 /* esptgpt_matrix.c */

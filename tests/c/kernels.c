@@ -125,6 +125,14 @@ static void check_attend(uint32_t size, uint32_t filled, style_t cache_style, st
     expect(kept_within && totals[0] == totals[1] && equal(mixed[0], mixed[1], size), "head size", size, filled);
 }
 
+#ifdef ESPTGPT_PIE
+static void check_peak(uint32_t count, style_t style) {
+    static int32_t values[MOST_SIZE] ALIGNED;
+    for (uint32_t i = 0; i < MOST_SIZE; i++) values[i] = i < count ? draw(style, -30000, 30000) * 65536 : INT32_MIN;
+    expect(esptgpt_pie_peak(values, count) == esptgpt_peak(values, count), "peak", count, style);
+}
+#endif
+
 int main(void) {
     static const uint16_t widths[] = {1, 7, 16, 17, 31, 32, 33, 48, 64, 65, 96, 100, 128, 129, 172, 256, 300};
     static const uint16_t sizes[] = {1, 2, 4, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 52, 60, 64, 66, 128, MOST_SIZE};
@@ -139,6 +147,10 @@ int main(void) {
         }
         for (uint32_t i = 0; i < COUNT(sizes); i++)
             check_attend(sizes[i], 1 + below(sizes[i] > 32 ? 20 : 80), first, second);
+#ifdef ESPTGPT_PIE
+        check_peak(1 + round, RANDOM);
+        check_peak(1 + below(MOST_SIZE), first);
+#endif
         if (saturating) check_attend(4, MOST_SLOTS, first, second);
     }
     machine_print(sets[0]->name);
