@@ -8,7 +8,7 @@ from rich.text import Text
 
 from esptgpt.output import console, show_figures
 
-BAR = 20
+BAR = 10
 
 
 def show_plan(figures: dict[str, Any]) -> None:

@@ -106,8 +106,9 @@ class Instance:
         self.gpt = Gpt()
         blocks = [aligned_bytes(region.size) for region in regions]
         self._memory = (model, blocks)
-        kinds = [MEMORY_KINDS[region.kind] for region in regions]
-        given = (_Region * len(blocks))(*((b.ctypes.data, b.size, kind) for b, kind in zip(blocks, kinds, strict=True)))
+        given = (_Region * len(blocks))()
+        for index, (region, block) in enumerate(zip(regions, blocks, strict=True)):
+            given[index] = _Region(block.ctypes.data, block.size, MEMORY_KINDS[region.kind])
         config = _Config(ctypes.pointer(_Segment(model.ctypes.data, 0, model.size)), 1, given, len(given))
         config.context, config.prompt_bytes = context, prompt_bytes
         self.status: int = library().binding_open(self.gpt, config, two_cores, observer)

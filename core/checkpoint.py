@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -51,14 +51,15 @@ class Checkpoint:
 
     def fingerprint(self) -> str:
         """Names these weights and this tokenizer; a quantized file records the one that it was made from."""
-        digest = hashlib.sha256(self.tokenizer.to_bytes() + repr((self.shape, self.dialogue)).encode())
+        digest = hashlib.sha256(self.tokenizer.to_bytes())
         for name in sorted(self.weights):
-            digest.update(np.ascontiguousarray(self.weights[name]).data)
+            digest.update(np.ascontiguousarray(self.weights[name], np.float32).data)
         return digest.hexdigest()[:32]
 
     def save(self, path: Path, dtype: type[np.floating[Any]] = np.float32) -> None:
-        description = Description(self.shape, self.board, self.dialogue, self.notes, self.fingerprint())
         tensors: dict[str, Any] = {name: np.ascontiguousarray(value, dtype) for name, value in self.weights.items()}
+        fingerprint = replace(self, weights=tensors).fingerprint()  # Of the weights as they will be read back.
+        description = Description(self.shape, self.board, self.dialogue, self.notes, fingerprint)
         tensors["tokenizer"] = np.frombuffer(self.tokenizer.to_bytes(), np.uint8)
         metadata = {"esptgpt": str(VERSION), "description": json.dumps(asdict(description))}
         write_atomically(path, safetensors.numpy.save(tensors, metadata))
@@ -73,9 +74,12 @@ class Checkpoint:
         weights = {name: value.astype(np.float32, copy=False) for name, value in tensors.items()}
         if not all(np.isfinite(value).all() for value in weights.values()):
             raise _damaged(path, "some weights are not numbers")
-        return cls(
+        checkpoint = cls(
             about.shape, Tokenizer.from_bytes(tokenizer.tobytes()), weights, about.board, about.dialogue, about.notes
         )
+        if checkpoint.fingerprint() != about.fingerprint:
+            raise _damaged(path, "its checksum is wrong")
+        return checkpoint
 
 
 def describe(path: Path) -> Description:

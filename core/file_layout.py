@@ -8,7 +8,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from esptgpt.core.shape import Activation, Shape
+from esptgpt.core.shape import LIMITS, Activation, Shape
 
 MAGIC = b"ESPTGPT\x1a"
 VERSION = 1
@@ -128,7 +128,7 @@ def blank_image(shape: Shape, storage: dict[str, Storage], biased_norms: set[str
     records = Image(np.zeros(cursor.offset, np.uint8))
     header = records.header
     header.magic, header.version, header.parameters = MAGIC, VERSION, shape.parameters
-    for name in ("vocab", "context", "layers", "width", "heads", "kv_heads", "head_size", "hidden"):
+    for name in LIMITS:
         setattr(header, name, getattr(shape, name))
     header.layer_norm, header.epsilon_mantissa = shape.norm == "layer", 1
     header.activation = get_args(Activation).index(shape.activation)

@@ -15,7 +15,7 @@ from esptgpt.core.errors import EsptgptError
 from esptgpt.core.file_layout import CHECKED_FROM, MAGIC, VERSION, Header, Image, aligned_bytes
 from esptgpt.core.files import refuse_placeholder, write_atomically
 from esptgpt.core.quantized import QuantizedModel
-from esptgpt.core.shape import Shape
+from esptgpt.core.shape import LIMITS, Shape
 from esptgpt.core.tokenizer import Tokenizer
 
 AGAIN = "Run `esptgpt quantize` to make it again."
@@ -34,6 +34,8 @@ class ModelFile:
             self.notes: dict[str, Any] = about["notes"]
         except (KeyError, TypeError, ValueError) as error:
             raise EsptgptError(f"{path} is damaged: its description cannot be read.", AGAIN) from error
+        if any(getattr(self.shape, name) != getattr(image.header, name) for name in LIMITS):
+            raise EsptgptError(f"{path} is damaged: its parts do not agree.", AGAIN)
 
     @classmethod
     def pack(cls, model: QuantizedModel) -> "ModelFile":
@@ -51,8 +53,7 @@ class ModelFile:
         header = image.header
         engine = Instance(image.data, ample_memory(image)).require_open()
         header.short_digest, header.long_digest = (library().binding_digest(engine.gpt, long) for long in (False, True))
-        header.checksum = zlib.crc32(image.data[CHECKED_FROM:].data)
-        return cls(image)
+        return cls(image).seal()
 
     @classmethod
     def read(cls, path: Path) -> "ModelFile":
@@ -77,6 +78,11 @@ class ModelFile:
         if size != header.file_bytes or zlib.crc32(data[CHECKED_FROM:].data) != header.checksum:
             raise EsptgptError(f"{path} is damaged: its checksum is wrong.", AGAIN)
         return cls(Image(data), path)
+
+    def seal(self) -> "ModelFile":
+        """Makes the checksum match the contents."""
+        self.image.header.checksum = zlib.crc32(self.image.data[CHECKED_FROM:].data)
+        return self
 
     def save(self, path: Path) -> None:
         write_atomically(path, self.data)

@@ -101,12 +101,10 @@ def _named_parts(model: QuantizedModel, residual_scale: float) -> tuple[dict[str
 
 def _attention_units(shape: Shape, key_steps: Floats, value_steps: Floats) -> Floats:
     steps_by_query = key_steps.reshape(shape.kv_heads, -1).repeat(shape.heads // shape.kv_heads, axis=0).ravel()
-    return np.concatenate(
-        [steps_by_query * shape.score_scale * DECAY_STEPS_PER_NAT, 1 / key_steps, 1 / value_steps]
-    )
+    return np.concatenate([steps_by_query * shape.score_scale * DECAY_STEPS_PER_NAT, 1 / key_steps, 1 / value_steps])
 
 
-def _rescaled(matrix: Matrix, factors: Floats | float) -> Matrix:
+def _rescaled(matrix: Matrix, factors: NDArray[np.floating[Any]] | float) -> Matrix:
     return replace(matrix, scales=matrix.scales * factors, bias=None if matrix.bias is None else matrix.bias * factors)
 
 
@@ -157,7 +155,8 @@ def _store_matrix(image: Image, name: str, matrix: Matrix) -> None:
     if matrix.bias is not None:
         image.array(record.bias, matrix.bias.size, "<i4")[:] = np.rint(matrix.bias * ONE).clip(-(2**29), 2**29)
 
-    lines, line_bytes = line_layout(*matrix.codes.shape, matrix.bits, record.by_column)
+    rows, columns = matrix.codes.shape
+    lines, line_bytes = line_layout(rows, columns, matrix.bits, record.by_column)
     codes = (matrix.codes.T if record.by_column else matrix.codes).view(np.uint8)
     padded = np.zeros((lines, line_bytes * 8 // matrix.bits), np.uint8)
     padded[:, : codes.shape[1]] = codes

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 
+from esptgpt.core import speed
 from esptgpt.core.binding import NO_MEMORY, OK, Instance, Observer, ample_memory
 from esptgpt.core.boards import CHIPS, FLASH_SIZES_MB, Board, Region
 from esptgpt.core.errors import EsptgptError
@@ -209,6 +210,8 @@ def plan_shape(
 
 
 def _best_context(plan: Plan) -> int:
+    """The second core's scratch costs a few tokens of window, and is worth them."""
+    plan = replace(plan, two_cores=plan.board.chip.cores > 1)
     in_sram = plan.longest_context(lambda shorter: shorter.in_sram)
     if in_sram >= min(USEFUL_CONTEXT, plan.context):
         return in_sram
@@ -220,4 +223,4 @@ def _plan(image: Image, shape: Shape, bits: int, board: Board, context: int | No
     shared = replace(alone, two_cores=True)
     if board.chip.cores < 2 or not shared.fits:
         return alone
-    return shared if shared.in_sram == alone.in_sram else alone
+    return max(alone, shared, key=lambda plan: speed.predict(plan).estimated_tokens_per_second)

@@ -1,12 +1,16 @@
 """Small models with seeded random weights, quantized by plain rounding without torch."""
 
+from typing import get_args
+
 import numpy as np
+from hypothesis import strategies as st
 
 from esptgpt.core.checkpoint import Checkpoint
 from esptgpt.core.folder import ModelFolder
 from esptgpt.core.model_file import ModelFile
 from esptgpt.core.quantized import CODE_RANGE, Block, Matrix, Norm, QuantizedModel
-from esptgpt.core.shape import Shape
+from esptgpt.core.shape import Activation, Positions, Shape
+from esptgpt.core.shape import Norm as NormKind
 from esptgpt.core.tokenizer import Rule, Tokenizer
 
 SMALL = {"vocab": 96, "context": 32, "layers": 2, "width": 32, "heads": 4, "kv_heads": 2, "head_size": 8, "hidden": 64}
@@ -39,7 +43,7 @@ def round_to_nearest(checkpoint, bits, zero_share=None):
         if f"{name}.weight" not in weights:
             return None
         weight = weights[f"{name}.weight"] * column_scale
-        scales = np.abs(weight).max(axis=1) / CODE_RANGE[bits][1] + 1e-12
+        scales = np.abs(weight).max(axis=1) / CODE_RANGE[bits][1] + 1e-20
         return Matrix(np.rint(weight / scales[:, None]).astype(np.int8), scales, bits, weights.get(f"{name}.bias"))
 
     def norm(name):
@@ -77,3 +81,29 @@ def model_folder(path, bits=4, seed=0, **options):
     if bits:
         ModelFile.pack(round_to_nearest(checkpoint, bits)).save(folder.quantized_path(bits))
     return folder
+
+
+@st.composite
+def shapes(draw):
+    """Options for `random_checkpoint`, with sizes that are no multiple of anything."""
+    kv_heads, layers, positions = draw(st.integers(1, 3)), draw(st.integers(0, 2)), draw(choices(Positions))
+    return {
+        "vocab": draw(st.integers(20, 131)),
+        "context": draw(st.integers(2, 45)),
+        "layers": layers,
+        "width": draw(st.integers(16, 150)),
+        "heads": kv_heads * draw(st.integers(1, 3)),
+        "kv_heads": kv_heads,
+        "head_size": draw(st.integers(1, 12)) * 2 - (positions == "learned" and draw(st.booleans())),
+        "hidden": draw(st.integers(7, 200)),
+        "positions": positions,
+        "norm": draw(choices(NormKind)),
+        "activation": draw(choices(Activation)),
+        "biases": draw(st.booleans()),
+        "tied": draw(st.booleans()),
+        "windows": tuple(draw(st.integers(0, 9)) for _ in range(layers)),
+    }
+
+
+def choices(literal):
+    return st.sampled_from(get_args(literal))
