@@ -19,14 +19,15 @@ static uint8_t *claim(esptgpt_memory_t kind, size_t size) {
     return start;
 }
 
-/* QEMU has loaded the file at machine_flash. */
-static esptgpt_segment_t map(size_t offset, size_t size, bool words_only) {
-    uint8_t *data = machine_flash + offset;
+/* QEMU has loaded the whole file at machine_flash, but only the first window may find it there. */
+static void map(port_t *port, size_t offset, size_t size, bool words_only) {
+    const uint8_t *data = machine_flash + offset;
     if (words_only) {
-        data = memcpy(claim(ESPTGPT_WORD_RAM, size), data, size / 4 * 4);
-        memset(machine_flash + offset, 0, size);
+        const size_t first_end = port->segments[0].size;
+        data = memcpy(claim(ESPTGPT_WORD_RAM, size), data, size);
+        memset(machine_flash + first_end, 0, offset + size - first_end);
     }
-    return (esptgpt_segment_t){data, offset, size, words_only};
+    port->segments[port->segment_count++] = (esptgpt_segment_t){data, offset, size, words_only};
 }
 
 void board_describe(port_t *port, esptgpt_share_t *share) {
@@ -34,6 +35,6 @@ void board_describe(port_t *port, esptgpt_share_t *share) {
     port->regions[port->region_count++] = (esptgpt_region_t){pool, BOARD_STATIC_BYTES, ESPTGPT_SRAM};
 #define CLAIM(kind, size) port->regions[port->region_count++] = (esptgpt_region_t){claim(kind, size), size, kind};
     BOARD_CLAIMED_REGIONS(CLAIM)
-#define MAP(offset, size, words_only) port->segments[port->segment_count++] = map(offset, size, words_only);
+#define MAP(offset, size, words_only) map(port, offset, size, words_only);
     BOARD_SEGMENTS(MAP)
 }
