@@ -35,15 +35,17 @@ class Score:
 @torch.no_grad()
 def score(decoder: Decoder, batches: Sequence[Batch], tokenizer: Tokenizer, hardware: Hardware) -> Score:
     decoder.eval()
-    nats = []
-    for batch in batches:
+    # Made beforehand: small results kept between the large logits would fragment the heap by hundreds of megabytes.
+    rows = [len(batch.inputs) for batch in batches]
+    nats = torch.empty(sum(rows), device=hardware.device)
+    for batch, own in zip(batches, nats.split(rows), strict=True):
         with hardware.autocast():
             logits = decoder(hardware.send(batch.inputs)).flatten(0, 1)
         losses = functional.cross_entropy(logits.float(), hardware.send(batch.targets).flatten(), reduction="none")
-        nats.append(losses.view(batch.targets.shape).sum(1))
+        own.copy_(losses.view(batch.targets.shape).sum(1))
     targets = np.concatenate([batch.targets[batch.targets != UNSCORED].numpy() for batch in batches])
     filled = torch.cat([(batch.targets != UNSCORED).any(1) for batch in batches])
-    return Score(torch.cat(nats).cpu()[filled].numpy(), len(targets), int(tokenizer.byte_lengths()[targets].sum()))
+    return Score(nats.cpu()[filled].numpy(), len(targets), int(tokenizer.byte_lengths()[targets].sum()))
 
 
 def score_bigram(samples: Samples, tokenizer: Tokenizer) -> Score:
