@@ -4,6 +4,7 @@ import hashlib
 import re
 import unicodedata
 from dataclasses import dataclass, replace
+from importlib.metadata import distribution
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -94,6 +95,7 @@ def _library_files(file: ModelFile, plan: Plan, library: Library, format: str) -
         "symbols": sorted(set(re.findall(r"\besptgpt_\w+\b(?<!_t)(?!\.[ch]\b)", everything))),
     }
     files = {f"src/engine/{name}": f'#include "esptgpt_names.h"\n\n{text}'.encode() for name, text in engine.items()}
+    files["src/engine/LICENSE"] = (distribution("esptgpt").read_text("licenses/LICENSE") or "").encode()
     files["src/engine/esptgpt_names.h"] = render("library/esptgpt_names.h", **values)
     files[f"src/{library.name}.h"] = render("library/model.h", **values)
     files[f"src/{library.name}.c"] = render("library/model.c", words=_as_words(file.data), **values)

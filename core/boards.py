@@ -50,7 +50,7 @@ CHIPS = {
             flash_mb=4,
             data_window=4 * MB - 192 * KB,
             word_window=2 * MB + 768 * KB,
-            psram_window=4 * MB - 64 * KB,
+            psram_window=4 * MB,
             bootloader_offset=0x1000,
             platformio_board="esp32dev",
         ),
@@ -66,7 +66,7 @@ CHIPS = {
             flash_mb=8,
             data_window=15 * MB,  # PSRAM and code share the 32 MB of addresses.
             word_window=0,
-            psram_window=16 * MB - 64 * KB,
+            psram_window=16 * MB,
             bootloader_offset=0,
             platformio_board="esp32-s3-devkitc-1",
         ),
@@ -123,7 +123,8 @@ class Board:
             taken = 0 if region.kind == "word" else min(reserve, region.size)
             reserve -= taken
             regions.append(Region(region.name, region.kind, region.size - taken))
-        regions.append(Region("PSRAM", "psram", min(self.psram_mb * MB - 64 * KB, self.chip.psram_window)))
+        psram = min(self.psram_mb * MB, self.chip.psram_window)
+        regions.append(Region("PSRAM", "psram", psram - psram // 64 - KB))  # ESP-IDF's heap rounds blocks down.
         return tuple(region for region in regions if region.size > 0)
 
 

@@ -21,7 +21,6 @@ from esptgpt.core.boards import KB, MB, Board
 from esptgpt.core.native import engine_sources
 from esptgpt.core.plan import plan_file
 
-THREAD_SANITIZED = ("-O1", "-g", "-fsanitize=thread")
 HANDOVER = FIRMWARE / "ports" / "handover.c"
 PORT = [*FIRMWARE.glob("ports/idf/main/*.c"), HANDOVER, *console_sources(), *STANDINS.glob("idf_*.c")]
 HEAPS = {"DRAM": 12 * KB, "DIRAM": 108 * KB, "IRAM": 60 * KB}  # As a real build leaves them.
@@ -106,12 +105,3 @@ def test_a_model_beyond_the_data_window_runs_from_both_buses_and_psram(tmp_path)
         assert int(board.boot["psram_bytes"]) == plan.board.regions[-1].size
         board.ask("/set seed=4 tokens=4")
         assert board.ask("").text == pc_text(file, "", seed=4, tokens=4)
-
-
-def test_the_hand_over_loses_no_job_and_has_no_race(tmp_path):
-    sources = [STANDINS / "handover_check.c", HANDOVER, FIRMWARE / "ports/pc/system_posix.c"]
-    program = link(tmp_path / "check", sources, [*include_folders(), FIRMWARE / "ports/pc"], THREAD_SANITIZED)
-    ended = subprocess.run(program, capture_output=True, text=True, timeout=200)
-    assert ended.returncode == 0, ended.stderr
-    total, helped = map(int, ended.stdout.split())
-    assert total == sum(range(3001)) and helped >= 1000

@@ -2,6 +2,7 @@
 
 import csv
 from pathlib import Path
+from typing import NoReturn
 
 from SCons.Script import COMMAND_LINE_TARGETS, DefaultEnvironment
 
@@ -10,12 +11,12 @@ project = Path(env.subst("$PROJECT_DIR"))
 partitions = project / env.GetProjectOption("board_build.partitions")
 
 
-def stop(message):
+def stop(message: str) -> NoReturn:
     print(f"Error: {message}")
-    env.Exit(1)
+    raise SystemExit(1)
 
 
-def refresh_configuration():
+def refresh_configuration() -> None:
     sdkconfig = project / env.subst("sdkconfig.$PIOENV")
     if not sdkconfig.exists():
         return
@@ -26,7 +27,7 @@ def refresh_configuration():
         sdkconfig.touch()  # PlatformIO looks for new source files only when this changes.
 
 
-def upload_model_too(choices):
+def upload_model_too(choices: list[str]) -> None:
     """PlatformIO writes no data partition by itself."""
     model = next((project / choice for choice in choices if (project / choice).is_file()), None)
     if model is None:
