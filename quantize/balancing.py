@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from esptgpt.core.quantized import CODE_RANGE, Norm
 from esptgpt.core.shape import Shape
-from esptgpt.quantize.observation import Curvature
+from esptgpt.quantize.rounding import Curvature
 
 _POWER = 6  # The norm of this order stands in for a vector's largest magnitude, which has no useful gradient.
 _QUERY_STEP = 1 / 127  # Beside the root mean square of the query's largest channel.
@@ -24,27 +24,30 @@ class Layer:
     bias: Tensor | None
     examples: Tensor
     mean: Tensor
-    curvature: Curvature | None
+    covariance: Tensor | None
+    fisher: Tensor | None
+
+    def curvature(self) -> Curvature:
+        assert self.covariance is not None and self.fisher is not None
+        return Curvature(self.covariance.addr(self.mean, self.mean), self.fisher)
 
     def scale_columns(self, factors: Tensor) -> None:
         """For inputs that have been divided by `factors`."""
         self.weight = self.weight * factors
         self.examples, self.mean = self.examples / factors, self.mean / factors
-        if self.curvature:
-            self.curvature.inputs /= factors.outer(factors)
+        if self.covariance is not None:
+            self.covariance /= factors.outer(factors)
 
     def scale_rows(self, factors: Tensor) -> None:
         self.weight = self.weight * factors[:, None]
         if self.bias is not None:
             self.bias = self.bias * factors
-        if self.curvature:
-            self.curvature.outputs /= factors.outer(factors)
+        if self.fisher is not None:
+            self.fisher /= factors.outer(factors)
 
     def absorb(self, shift: Tensor) -> None:
         """For inputs that have had `shift` subtracted."""
         self.bias = self.weight @ shift + (0 if self.bias is None else self.bias)
-        if self.curvature:
-            self.curvature.inputs.addr_(self.mean, shift, alpha=-1).addr_(shift, self.mean - shift, alpha=-1)
         self.examples, self.mean = self.examples - shift, self.mean - shift
 
 
@@ -115,10 +118,10 @@ def _best_factors(layer: Layer, bits: int) -> Tensor:
     Each side's noise is its squared step, set by its largest magnitudes, times the other side's energy. A factor
     raises the one as it lowers the other, and is moved until the two pulls on it are equal.
     """
-    rows = layer.weight * layer.curvature.outputs.diag().sqrt()[:, None] if layer.curvature else layer.weight
+    rows = layer.weight if layer.fisher is None else layer.weight * layer.fisher.diag().sqrt()[:, None]
     # Every token counts alike: a few have inputs a thousand times the size of the rest.
     inputs = functional.normalize(layer.examples, dim=1)
-    weights, inputs = _with_floor(rows), _with_floor(inputs)
+    weights, inputs = _with_floor(rows, 0.001), _with_floor(inputs, 0.1)
     coarseness = (127 / CODE_RANGE[bits][1]) ** 2
     weight_powers, input_powers = weights**_POWER, inputs**_POWER
     weight_squares, input_squares = weights.square().sum(0), inputs.square().sum(0)
@@ -133,9 +136,9 @@ def _best_factors(layer: Layer, bits: int) -> Tensor:
     return factors.float()
 
 
-def _with_floor(vectors: Tensor) -> Tensor:
-    """With one more row, so that a column of zeros is not given an extreme factor."""
-    floor = _lift(vectors.norm(dim=0), 0.01).median() * 0.1
+def _with_floor(vectors: Tensor, share: float) -> Tensor:
+    """With one more row, so that no column counts for less than this share of a typical one, excited or not."""
+    floor = _lift(vectors.norm(dim=0), 0.01).median() * share
     return torch.cat([vectors, floor.expand(1, vectors.shape[1])]).double() / floor
 
 

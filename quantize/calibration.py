@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
@@ -21,7 +21,6 @@ from esptgpt.trainer.sampler import sample
 
 _SHORT_WINDOW = 128
 _LEAST_HELD_OUT = 256
-_TOKENS_PER_PARAMETER = 0.5  # On fewer, distillation learns the text instead of the model.
 
 
 @dataclass(frozen=True)
@@ -73,22 +72,26 @@ def affordable_tokens(shape: Shape) -> int:
     return int(np.clip(6e10 / shape.parameters, 2048, 32768))
 
 
-def calibration_text(decoder: Decoder, tokenizer: Tokenizer, samples: Samples | None, seconds: float) -> Text:
-    """The training text; where there is too little of it, also what the model writes in about `seconds`."""
+def calibration_text(decoder: Decoder, tokenizer: Tokenizer, samples: Samples | None) -> Text:
+    """The training text, or else some that the model writes."""
     shape = decoder.shape
     if samples and samples.training.answers is not None:
         pairs = [pair for pair in samples.training.pairs() if len(pair.tokens) <= shape.context + 1]
         return Pairs(pairs, shape.context)
-    runs = [samples.training.tokens] if samples else []
+    tokens = samples.training.tokens if samples else _write(decoder, tokenizer, affordable_tokens(shape) // 2, seed=1)
+    return RunningText(tokens, tokenizer.start, _window(shape))
+
+
+def extended(text: Text, decoder: Decoder, tokenizer: Tokenizer, seconds: float, wanted: float) -> Text:
+    """Topped up towards `wanted` tokens with what the model writes in about `seconds`."""
+    if isinstance(text, Pairs):
+        return text
+    runs, latest = [text.tokens], 0.0
     deadline = time.monotonic() + seconds
-    if not runs:
-        runs.append(_write(decoder, tokenizer, affordable_tokens(shape) // (1 if seconds else 2), seed=1))
-    wanted = math.inf if not samples else _TOKENS_PER_PARAMETER * shape.parameters
-    latest = seconds - (deadline - time.monotonic())
     while sum(map(len, runs)) < wanted and (began := time.monotonic()) + latest < deadline:
-        runs.append(_write(decoder, tokenizer, affordable_tokens(shape), seed=len(runs) + 1))
+        runs.append(_write(decoder, tokenizer, affordable_tokens(decoder.shape), seed=len(runs) + 1))
         latest = time.monotonic() - began
-    return RunningText(np.concatenate(runs), tokenizer.start, _window(shape))
+    return replace(text, tokens=np.concatenate(runs))
 
 
 def held_out_text(decoder: Decoder, tokenizer: Tokenizer, samples: Samples | None) -> tuple[list[Sample], str]:

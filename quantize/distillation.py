@@ -1,8 +1,7 @@
 """Training the rounded model to predict what the float model predicts."""
 
-import os
-import time
 from collections.abc import Callable, Iterator
+from time import monotonic
 
 import torch
 from torch import Tensor, nn
@@ -14,16 +13,16 @@ from esptgpt.quantize.simulation import RoundedMatrix, Simulation
 from esptgpt.trainer.decoder import Decoder, Norm
 from esptgpt.trainer.hardware import open_hardware
 
-_STEP_RATE = float(os.environ.get("LR", 0.006))  # In steps of INT4.
-_TABLE_RATE = float(os.environ.get("TLR", 0.1))  # In steps of INT8.
-_SCALE_RATE = float(os.environ.get("SLR", 0.002))  # Relative to the value.
-_PULL = float(os.environ.get("PULL", 0.4))
-_BETAS = (float(os.environ.get("B1", 0.9)), 0.99)
+_STEP_RATE = 0.006  # In steps of INT4.
+_TABLE_RATE = 0.1  # In steps of INT8.
+_SCALE_RATE = 0.002  # Relative to the value.
+_PULL = 0.4
+_BETAS = (0.9, 0.99)
 _WARM_UP_STEPS = 10
 
 
 def distil(
-    student: Simulation, teacher: Decoder, batches: Iterator[Batch], seconds: float, progress: Callable[[float], None]
+    student: Simulation, teacher: Decoder, batches: Iterator[Batch], deadline: float, progress: Callable[[float], None]
 ) -> int:
     """The schedule follows the clock, so it ends on time on any machine. Gives the number of steps taken."""
     rates = _rates(student)
@@ -31,9 +30,10 @@ def distil(
         parameter.requires_grad_()
     moments = {parameter: torch.zeros(2, *parameter.shape) for parameter in rates}
     coarse = [module for module in student.modules() if isinstance(module, RoundedMatrix) and module.bits == 4]
-    began, steps = time.monotonic(), 0
+    began, steps = monotonic(), 0
     with open_hardware("cpu") as hardware:
-        while (share := (time.monotonic() - began) / seconds) < 1:
+        while (now := monotonic()) < deadline:
+            share = (now - began) / (deadline - began)
             batch = next(batches)
             # The noise of bfloat16 is slight beside that of INT4, but not beside that of INT8.
             with torch.autocast("cpu", enabled=hardware.dtype == torch.bfloat16 and bool(coarse)):

@@ -61,7 +61,7 @@ def evaluate(
     context = scored.shape.checked_context(context)
     sources = _find(texts, folder, encoding)
     if sources.kind == "text":
-        windows, size = _text_windows(sources, tokenizer, context, warn)
+        windows, size = text_windows(sources, tokenizer, context, warn)
     elif dialogue:
         windows, size = _pair_windows(sources, tokenizer, dialogue, context, warn)
     else:
@@ -115,7 +115,7 @@ def _documents(sources: Sources) -> Iterator[str]:
     yield "".join(pieces)
 
 
-def _text_windows(
+def text_windows(
     sources: Sources, tokenizer: Tokenizer, context: int, warn: Callable[[str], None]
 ) -> tuple[list[Sample], int]:
     """Each document follows the start token. Also gives the bytes that the tokens spell."""

@@ -1,5 +1,6 @@
 """The whole method, from a checkpoint in memory to a quantized model in memory."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,7 +13,7 @@ from esptgpt.core.checkpoint import Checkpoint
 from esptgpt.core.quantized import Matrix, QuantizedModel
 from esptgpt.core.samples import Samples
 from esptgpt.quantize.balancing import Layer
-from esptgpt.quantize.calibration import Batch, Text, affordable_tokens, calibration_text
+from esptgpt.quantize.calibration import Batch, Text, affordable_tokens, calibration_text, extended
 from esptgpt.quantize.distillation import distil
 from esptgpt.quantize.observation import observe
 from esptgpt.quantize.preparation import prepare
@@ -23,11 +24,13 @@ from esptgpt.trainer.decoder import Decoder
 
 Progress = Callable[[str, float | None], None]  # The stage, and how much of it is done if that is known.
 
-import os
 
-_BATCH_TOKENS = int(os.environ.get("B", 1024))
-_FULL_WINDOW_EVERY = int(os.environ.get("FULL", 3))
-_WRITING_SHARE = float(os.environ.get("WS", 0.25))
+_BATCH_TOKENS = 1024
+_FULL_WINDOW_EVERY = 3
+_WRITING_SHARE = 0.25
+_HURRIED_SECONDS = 20
+_LEAST_DISTILLING_SECONDS = 1
+_TOKENS_PER_PARAMETER = 0.5  # On less training text than this, distillation would learn the text and not the model.
 
 
 def quantize_checkpoint(
@@ -45,25 +48,30 @@ def quantize_checkpoint(
     shortened = shorten(checkpoint, context)
     decoder = Decoder.from_checkpoint(shortened).requires_grad_(False)
     progress("Calibrating", None)
-    text = calibration_text(decoder, checkpoint.tokenizer, samples, seconds * _WRITING_SHARE * distillation)
-    batches = _first_batches(text, affordable_tokens(decoder.shape))
+    text = calibration_text(decoder, checkpoint.tokenizer, samples)
+    batches = _first_batches(text, affordable_tokens(decoder.shape) // (1 if seconds > _HURRIED_SECONDS else 2))
     model, layers = prepare(shortened, observe(decoder, batches, curvature=seconds > 0), bits)
     model.source = checkpoint.fingerprint()
+
     matrices = {name: part for name, part in named_parts(model).items() if isinstance(part, Matrix) and name in layers}
     unrounded = {}
     if seconds:
         progress("Compensating errors", None)
-        unrounded = _refine(matrices, layers, deadline)
+        # Nothing else buys as much, so on a slow machine this may run over.
+        unrounded = _refine(matrices, layers, max(deadline, time.monotonic() + seconds / 2))
         if bits == 4:
             costs = {name: _cost(matrices[name], layers[name]) for name in unrounded}
             widen(model, matrices, costs, checkpoint.board)
             unrounded |= _refine({name: matrix for name, matrix in matrices.items() if matrix.bits == 8}, layers)
     layers.clear()
-    simulation = Simulation(model, unrounded)
-    steps = 0
-    if distillation and (left := deadline - time.monotonic()) > 0:
+
+    simulation, steps = Simulation(model, unrounded), 0
+    if distillation and (left := deadline - time.monotonic()) > _LEAST_DISTILLING_SECONDS:
+        progress("Distilling", 0)
+        wanted = _TOKENS_PER_PARAMETER * decoder.shape.parameters if samples else math.inf
+        text = extended(text, decoder, checkpoint.tokenizer, left * _WRITING_SHARE, wanted)
         lessons = text.batches(_BATCH_TOKENS, _FULL_WINDOW_EVERY)
-        steps = distil(simulation, decoder, lessons, left, partial(progress, "Distilling"))
+        steps = distil(simulation, decoder, lessons, deadline, partial(progress, "Distilling"))
         model = simulation.quantized()
     model.notes = {
         "steps": steps,
@@ -81,20 +89,19 @@ def shorten(checkpoint: Checkpoint, context: int | None) -> Checkpoint:
 
 def _first_batches(text: Text, tokens: int) -> list[Batch]:
     batches = []
-    for batch in text.batches(_BATCH_TOKENS):
+    for batch in text.batches(_BATCH_TOKENS, _FULL_WINDOW_EVERY):
         batches.append(batch)
         if (tokens := tokens - batch.tokens.numel()) <= 0:
             break
     return batches
 
 
-def _refine(matrices: dict[str, Matrix], layers: dict[str, Layer], deadline: float = torch.inf) -> dict[str, Tensor]:
+def _refine(matrices: dict[str, Matrix], layers: dict[str, Layer], deadline: float = math.inf) -> dict[str, Tensor]:
     """Round again, with care, for as long as there is time. Gives the weights in steps, as they were last rounded."""
     unrounded = {}
     for name, matrix in matrices.items():
         if time.monotonic() < deadline:
-            weight, curvature = layers[name].weight, layers[name].curvature
-            assert curvature
+            weight, curvature = layers[name].weight, layers[name].curvature()
             scales = search_scales(weight, matrix.bits, curvature.inputs.diag())
             unrounded[name] = compensate(weight / scales[:, None], scales, matrix.bits, curvature)
             matrix.codes, matrix.scales = nearest(unrounded[name], matrix.bits).char().numpy(), scales.numpy()
@@ -102,5 +109,4 @@ def _refine(matrices: dict[str, Matrix], layers: dict[str, Layer], deadline: flo
 
 
 def _cost(matrix: Matrix, layer: Layer) -> float:
-    assert layer.curvature
-    return predicted_kl(torch.tensor(matrix.codes * matrix.scales[:, None]) - layer.weight, layer.curvature)
+    return predicted_kl(torch.tensor(matrix.codes * matrix.scales[:, None]) - layer.weight, layer.curvature())

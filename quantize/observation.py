@@ -16,20 +16,14 @@ _EXAMPLES = 1024
 
 
 @dataclass
-class Curvature:
-    """An error E in a matrix costs about trace(E.T @ outputs @ E @ inputs) / 2 nats of KL a token."""
-
-    inputs: Tensor  # The mean outer product of its inputs,
-    outputs: Tensor  # and of the gradients at its outputs: their Fisher information.
-
-
-@dataclass
 class Observations:
     """By the names of the decoder's modules. The head's inputs are under `head` even when it is tied."""
 
     examples: dict[str, Tensor] = field(default_factory=dict)  # Some inputs of each matrix.
     means: dict[str, Tensor] = field(default_factory=dict)  # Of all its inputs.
-    curvatures: dict[str, Curvature] = field(default_factory=dict)  # Of the blocks' matrices, if asked for.
+    # For the blocks' matrices, if curvature was asked for: the covariance of the inputs, and of the outputs' gradients.
+    covariances: dict[str, Tensor] = field(default_factory=dict)
+    fishers: dict[str, Tensor] = field(default_factory=dict)
     ranges: dict[str, Tensor] = field(default_factory=dict)  # [keys or values, least or most, kv_width]
     residual_peak: float = 0.0
 
@@ -50,14 +44,9 @@ def observe(decoder: Decoder, batches: Sequence[Batch], curvature: bool) -> Obse
         x = inputs[0].detach().flatten(0, 1)
         keep_inputs(name, x)
         if curvature:
-            if name not in seen.curvatures:
-                seen.curvatures[name] = Curvature(*(torch.zeros(y.shape[-1], y.shape[-1]) for y in (x, output)))
-            seen.curvatures[name].inputs.addmm_(x.T, x, alpha=1 / tokens)
-            output.register_hook(partial(watch_gradient, name))
-
-    def watch_gradient(name: str, gradient: Tensor) -> None:
-        gradient = gradient.flatten(0, 1)
-        seen.curvatures[name].outputs.addmm_(gradient.T, gradient, alpha=1 / scored)
+            # About their mean, which can be so large that their variation would be lost beside it.
+            _add_products(seen.covariances, name, x - x.mean(0), tokens)
+            output.register_hook(lambda gradient: _add_products(seen.fishers, name, gradient.flatten(0, 1), scored))
 
     def watch_cache(name: str, module: nn.Module, inputs: tuple[Tensor, Tensor, Tensor]) -> None:
         _, key, value = inputs
@@ -88,6 +77,12 @@ def observe(decoder: Decoder, batches: Sequence[Batch], curvature: bool) -> Obse
                 logits.backward(_fisher_gradient(logits.detach(), batch.scored, random))
     seen.examples = {name: torch.cat(examples.pop(name)) for name in list(examples)}
     return seen
+
+
+def _add_products(means: dict[str, Tensor], name: str, vectors: Tensor, count: int) -> None:
+    if name not in means:
+        means[name] = torch.zeros(vectors.shape[1], vectors.shape[1])
+    means[name].addmm_(vectors.T, vectors, alpha=1 / count)
 
 
 def _fisher_gradient(logits: Tensor, scored: Tensor | None, random: torch.Generator) -> Tensor:

@@ -26,7 +26,7 @@ def prepare(checkpoint: Checkpoint, seen: Observations, bits: int) -> tuple[Quan
 
     def layer(name: str, tensor: str | None = None) -> Layer:
         weight, bias = torch.tensor(weights[f"{tensor or name}.weight"]), weights.get(f"{name}.bias")
-        observed = seen.examples[name], seen.means[name], seen.curvatures.get(name)
+        observed = seen.examples[name], seen.means[name], seen.covariances.get(name), seen.fishers.get(name)
         return Layer(weight, None if bias is None else torch.tensor(bias), *observed)
 
     def block(prefix: str) -> Block:

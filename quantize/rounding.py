@@ -1,13 +1,22 @@
 """From a float matrix to integer codes and a scale for each row."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from esptgpt.core.quantized import CODE_RANGE
-from esptgpt.quantize.observation import Curvature
 
 _DAMPING = 0.01
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """An error E in a matrix costs about trace(E.T @ outputs @ E @ inputs) / 2 nats of KL a token."""
+
+    inputs: Tensor  # The mean outer product of its inputs,
+    outputs: Tensor  # and of the gradients at its outputs: their Fisher information.
 
 
 def peak_scales(weight: Tensor, bits: int) -> Tensor:

@@ -55,16 +55,13 @@ def score(
 
     @torch.no_grad()
     def score_window(window: Sample) -> Score:
-        tokens, scored = torch.tensor(window.tokens, dtype=torch.int64), torch.tensor(window.answers)[1:]
-        logits = []
-        if decoder:
-            logits.append(decoder(tokens[None, :-1])[0])
+        tokens = window.tokens[:-1]
+        logits = [decoder(torch.tensor(tokens, dtype=torch.int64)[None])[0]] if decoder else []
         if file:
             if not hasattr(engines, "own"):
                 engines.own = Engine(file)
-            logits.append(torch.from_numpy(engines.own.logits(window.tokens[:-1])))
-        logs = [values[scored].log_softmax(-1) for values in logits]
-        return _compare(logs[0], logs[-1], tokens[1:][scored], least_confidence)
+            logits.append(torch.from_numpy(engines.own.logits(tokens)))
+        return compare(window, logits[0], logits[-1], least_confidence)
 
     threads = torch.get_num_threads()
     workers = max(1, min(threads, len(windows), _LOGITS_AT_ONCE // (shape.context * shape.vocab)))
@@ -80,8 +77,11 @@ def score(
     return total
 
 
-def _compare(exact: Tensor, rounded: Tensor, targets: Tensor, least_confidence: float) -> Score:
-    """Given two models' log probabilities [time, vocab]."""
+def compare(window: Sample, float_logits: Tensor, logits: Tensor, least_confidence: float = 0.0) -> Score:
+    """Given two models' logits [time, vocab] for all but the window's last token."""
+    scored = torch.tensor(window.answers)[1:]
+    targets = torch.tensor(window.tokens, dtype=torch.int64)[1:][scored]
+    exact, rounded = float_logits[scored].log_softmax(-1), logits[scored].log_softmax(-1)
     float_nats, nats = (-logs.gather(1, targets[:, None]).sum().item() for logs in (exact, rounded))
     float_top, top = exact.argmax(-1), rounded.argmax(-1)
     float_right = torch.equal(float_top, targets) and np.exp(-float_nats) >= least_confidence

@@ -73,8 +73,8 @@ class RoundedAttention(Attention):
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         query = query * self.query_factors.type_as(query)
-        peaks = query.detach().abs().amax(-1, keepdim=True).clamp_(min=1e-20)
-        steps = peaks.float().log2_().floor_().sub_(6).exp2_().type_as(query)
+        peaks = query.detach().abs().amax(-1, keepdim=True)
+        steps = peaks.float().log2_().floor_().sub_(6).clamp_(-8, 4).exp2_().type_as(query)
         key, value = key / self.key_steps.type_as(key), value / self.value_steps.type_as(value)
         sixteenths: Tensor | int = 16
         if self.stretches_keys:
