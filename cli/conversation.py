@@ -31,7 +31,7 @@ def converse(speaker: Speaker, sampling: Sampling, *, questions: bool, summary: 
     typed = sys.stdin.isatty() and sys.stderr.isatty()
     if typed:
         say(f"{'Ask a question' if questions else 'Type the start of a text'}, or /help. Ctrl-C stops an answer.")
-    for line in _typed_lines() if typed else (line.rstrip("\r\n") for line in sys.stdin):
+    for line in _typed_lines() if typed else _piped_lines():
         command, _, rest = line.partition(" ")
         try:
             if command == "/quit":
@@ -73,6 +73,12 @@ def _show(pieces: Iterator[str], summary: Callable[[], str], typed: bool) -> Non
             pieces.close()
     if figures := summary():
         say(figures, style="dim")
+
+
+def _piped_lines() -> Iterator[str]:
+    """PowerShell begins a pipe with a byte-order mark."""
+    lines = (line.removeprefix("\ufeff").rstrip("\r\n") for line in sys.stdin)
+    return (line for line in lines if line.strip())
 
 
 def _typed_lines() -> Iterator[str]:

@@ -52,10 +52,9 @@ class Client:
         self._observer, self._simulated = observer, simulated
         self._link = Link(port, baud, HELLO_SECONDS if restarting else 0)
         try:
-            if trouble := self._attach():
-                observer.note(f"{trouble.cause} It is running again.")
+            self._get_in_step()
         except BaseException:
-            self._link.close()
+            self._link.close(discard=True)
             raise
 
     def __enter__(self) -> Self:
@@ -80,7 +79,7 @@ class Client:
 
     def command(self, line: str) -> dict[str, str]:
         """Run one console command, and give the fields of the record that closes it."""
-        self._attach()
+        self._get_in_step()
         try:
             return self._ask(line)
         except OSError as error:
@@ -91,12 +90,15 @@ class Client:
         sampling = sampling or Sampling()
         if sampling.seed is None:
             sampling = replace(sampling, seed=secrets.randbits(32))
-        line, given = self._prompt_line(prompt), 0
+        line, given, speaker = self._prompt_line(prompt), 0, None
         # The same seed gives the same text, so an answer survives a pulled cable: ask again, and skip what was given.
         for _ in range(_MOST_REPLUGS):
             received = 0
             with suppress(OSError), closing(self._answer(line, sampling)) as pieces:
                 for piece in pieces:
+                    if given and self.identity.get("model") != speaker:
+                        raise self._unplugged()  # What came back is another board.
+                    speaker = self.identity.get("model")
                     received += len(piece)
                     if received > given:
                         piece, given = piece[given - received :], received
@@ -123,7 +125,7 @@ class Client:
         return f"/prompt {len(text)} {escaped}"
 
     def _answer(self, line: str, sampling: Sampling) -> Generator[str, None, None]:
-        self._attach()
+        self._get_in_step()
         self._ask("/defaults")
         self._ask(_settings_line(sampling))
         self.stats, lines, received = {}, 0, 0
@@ -170,9 +172,12 @@ class Client:
             raise BoardTrouble(symptom, f"The board cannot generate. {cause}.", next_step)
         return event
 
-    def _attach(self, restarted: bool = False) -> BoardTrouble | None:
-        """Get in step with a working board, whatever it was doing. Gives the mishap that restarted it, if any."""
-        news = restarted or not self.identity
+    def _get_in_step(self) -> None:
+        if trouble := self._attach(restarted=not self.identity):
+            self._observer.note(f"{trouble.cause} It is running again. {trouble.next_step}")
+
+    def _attach(self, restarted: bool) -> BoardTrouble | None:
+        """Reach a working board, whatever it was doing. Gives the mishap that restarted it, if that is news."""
         for _ in range(_MOST_REPLUGS):
             with suppress(OSError):
                 noise = self._greet()
@@ -180,13 +185,14 @@ class Client:
                     raise EsptgptError("The board was flashed by another version of esptgpt.", "Run `esptgpt flash`.")
                 if self.identity.get("status") != "ok":
                     self._ask("/more")  # Brings the fault in the board's own words.
-                return explain_reset(noise, self.identity.get("reset", "")) if news else None
+                return explain_reset(noise, self.identity.get("reset", "") if restarted else "")
             if self._simulated:
                 break
             self._observer.note(f"Lost {self._link.name}. Waiting for it to come back...")
             if not self._link.reopen(REPLUG_SECONDS):
                 break
             self._observer.note(f"Reconnected on {self._link.name}.")
+            restarted = True
         raise self._unplugged()
 
     def _greet(self) -> str:

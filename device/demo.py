@@ -35,7 +35,7 @@ def demo(minutes: float = 0.3, observer: Observer = NOBODY) -> list[Tale]:
 
     It leaves nothing behind, and the record of what was last flashed as it is.
     """
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         folder = ModelFolder(Path(scratch, "model"))
         observer.note(f"1/4 train: a GPT from nothing, on {example().stat().st_size // 1024} KB of example tales")
         observer.progress("Training")

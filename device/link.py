@@ -3,7 +3,10 @@
 import codecs
 import time
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
+
+from serial import SerialTimeoutException
 
 from esptgpt.core.errors import EsptgptError
 from esptgpt.core.text import printable
@@ -72,7 +75,8 @@ class Link:
         return self._noise + ("" if self._line.startswith(_READY) else self._line)
 
     def send(self, line: str) -> None:
-        self._port.write(line.encode())
+        with suppress(SerialTimeoutException):  # A board that does not listen is found out by its silence.
+            self._port.write(line.encode())
 
     def receive(self) -> Record | Text | None:
         """The next event, or None after a moment without one."""
@@ -115,5 +119,5 @@ class Link:
             return False
         return True
 
-    def close(self) -> None:
-        ports.close_port(self._port)
+    def close(self, *, discard: bool = False) -> None:
+        ports.close_port(self._port, discard=discard)

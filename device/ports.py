@@ -60,8 +60,10 @@ def open_port(name: str, baud: int = BAUD) -> serial.Serial:
         port = serial.serial_for_url(name, baud, timeout=0.01, exclusive=True, do_not_open=True)
         # RTS alone holds the chip in reset. So open with both lines asserted, and release RTS first.
         port.dtr = port.rts = True
+        if "://" not in name:
+            port.write_timeout = 1  # Native USB takes bytes only as fast as the firmware reads them, if it ever does.
         port.open()
-    except (OSError, ValueError) as error:
+    except Exception as error:  # Besides its own errors, pyserial lets through those of termios.
         raise explain_unopened(name, str(error)) from error
     with suppress(OSError):  # A pseudo-terminal has no modem lines.
         port.rts = False
@@ -69,8 +71,12 @@ def open_port(name: str, baud: int = BAUD) -> serial.Serial:
     return port
 
 
-def close_port(port: serial.Serial) -> None:
-    if is_socket(port.port or ""):
+def close_port(port: serial.Serial, *, discard: bool = False) -> None:
+    """Unless what is unsent is discarded, Linux waits half a minute for a deaf board to take it."""
+    if discard:
+        with suppress(Exception):
+            port.reset_output_buffer()
+    if (port.port or "").startswith("socket://"):
         threading.Thread(target=port.close, daemon=True).start()  # pyserial sleeps 0.3 s after closing one.
     else:
         with suppress(OSError):
@@ -80,10 +86,6 @@ def close_port(port: serial.Serial) -> None:
 def reset_board(port: serial.Serial) -> None:
     with suppress(OSError):
         serial_reset.hard_reset(port, flow_control=_drives_rts_itself(port.port or ""))
-
-
-def is_socket(name: str) -> bool:
-    return name.startswith("socket://")
 
 
 def explain_unopened(name: str, complaint: str) -> EsptgptError:

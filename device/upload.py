@@ -15,7 +15,7 @@ from esptgpt.device.diagnosis import BoardTrouble
 from esptgpt.device.observer import NOBODY, Observer
 
 # With every byte verified, these point to the flash being misread at speed.
-_SIGNS_OF_TOO_FAST = ("boot loop", "crash", "fault")
+_SIGNS_OF_TOO_FAST = ("boot loop", "crash", "fault", "foreign")
 
 
 def upload(
@@ -42,7 +42,7 @@ def upload(
         except BoardTrouble as trouble:
             if trouble.symptom not in _SIGNS_OF_TOO_FAST or not modes:
                 raise _unconfirmed(trouble, mode) from trouble
-            observer.note(f"{trouble.cause} Its flash may not take {mode}, so trying {modes[0]}.")
+            observer.note(f"{_what_happened(trouble)} Its flash may not take {mode}, so trying {modes[0]}.")
         else:
             write_atomically(memory, mode.encode())
             return {**identity, "flash_mode": mode}
@@ -113,14 +113,21 @@ def _hello(bootloader: Bootloader, found: Found, observer: Observer) -> dict[str
     return ask()
 
 
+def _what_happened(trouble: BoardTrouble) -> str:
+    """Firmware that has just been written and verified cannot be someone else's."""
+    return "The board starts, but hangs before the firmware answers." if trouble.symptom == "foreign" else trouble.cause
+
+
 def _unconfirmed(trouble: BoardTrouble, mode: str) -> EsptgptError:
-    next_step = trouble.next_step
+    next_step = {
+        "silent": "Press the board's EN or RST button, then run `esptgpt monitor`.",
+        "baud": "Its crystal may be 26 MHz instead of the usual 40. Use another board, or `esptgpt export`.",
+    }.get(trouble.symptom, trouble.next_step)
     if trouble.symptom in _SIGNS_OF_TOO_FAST:
         next_step = (
             "Check the power supply, disconnect anything from the board's pins, and report this if it persists."
             if mode == FLASH_MODES[-1]
             else "Leave out --flash-mode, or give a slower one."
         )
-    elif trouble.symptom in ("silent", "foreign", "baud"):
-        next_step = "Press the board's EN or RST button, then run `esptgpt monitor`."
-    return EsptgptError(f"Everything was written, but the self-check is not confirmed. {trouble.cause}", next_step)
+    cause = f"Everything was written, but the self-check is not confirmed. {_what_happened(trouble)}"
+    return EsptgptError(cause, next_step)

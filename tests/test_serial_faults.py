@@ -19,7 +19,8 @@ from esptgpt.device.monitor import connect
 from esptgpt.device.observer import NOBODY
 from support import esptgpt, refusal
 
-IDENTITY = b"firmware=esptgpt protocol=1 chip=esp32 port=idf prompt_bytes=1024 mode=text status=ok"
+IDENTITY = b"protocol=1 chip=esp32 port=idf prompt_bytes=1024 parameters=9 bits=4 context=32 mode=text status=ok"
+QUESTIONS = IDENTITY.replace(b"mode=text", b"mode=questions")
 PANIC = b"Guru Meditation Error: Core  0 panic'ed (LoadProhibited). Exception was unhandled.\r\nRebooting...\r\n"
 
 
@@ -115,6 +116,20 @@ def test_a_crash_during_an_answer_is_explained_and_the_next_prompt_works():
         with pytest.raises(EsptgptError, match="LoadProhibited"):
             list(board.generate("a"))
         assert "".join(board.generate("b")) == "again"
+
+
+def test_a_question_gets_its_answer_alone_and_its_confidence():
+    with scripted(b"| Blue." + done(5).replace(b"seed=1", b"confidence=0.912"), identity=QUESTIONS) as url:
+        shown = esptgpt("monitor", "--port", url, input="\nWhat colour?\n")
+    assert shown.stdout == "Blue.\n" and "confidence 91%" in shown.stderr
+
+
+def test_a_board_that_never_reads_its_input_does_not_hang_the_monitor(monkeypatch):
+    monkeypatch.setattr(client, "HELLO_SECONDS", 0.5)
+    with pseudo_terminal() as terminal, serial.Serial(terminal.name) as other:
+        other.set_output_flow_control(False)
+        with pytest.raises(EsptgptError, match="Nothing answers"):
+            Client(terminal.name)
 
 
 def test_an_earlier_brownout_is_mentioned():
