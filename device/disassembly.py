@@ -19,10 +19,10 @@ BRANCH = re.compile(r"b[a-z]+(\.n)?$|j|call|ret")
 WRITES_NOTHING = re.compile(r"b[a-z]+(\.n)?$|jx|jr|callx|loop|s(8|16|32)i|s[bhw]$|ss[ailrx]|w[su]r|ee\.vst")
 READS_ALL = re.compile(r"mov(eqz|nez|ltz|gez|[ft])|ee\.(movi\.32\.q|vunzip)")
 LOAD = re.compile(r"l(8ui|16[su]i|32[ir]|s[ix]p?|[bh]u?|w|dinc|ddec)(\.n)?$|ee\.(v?ld)")
-PRODUCT = re.compile(r"mul(l|[su]*h[su]*|16[su])?$|ee\.(vmul\.|srcmb|srs|vs?mulas)|u?mul[as]?\.[ad]{2}")
+PRODUCT = re.compile(r"mul(l|[su]*h[su]*|16[su])?$|ee\.(vmul|srs)|u?mul[as]?\.[ad]{2}")
 DIVISION = re.compile(r"(quo|rem|div)[su]?$")
-ACCUMULATOR = re.compile(r"u?mul[as]?\.[ad]{2}|ee\.vs?mulas")
-READS_ACCUMULATOR = re.compile(r"rsr\.acc|rur\.accx|ee\.(srcmb|srs)")
+ACCUMULATOR = re.compile(r"u?mul[as]?\.[ad]{2}|ee\.vmulas")
+READS_ACCUMULATOR = re.compile(r"rsr\.acc|rur\.q?acc|ee\.srs")
 
 
 @dataclass(frozen=True)

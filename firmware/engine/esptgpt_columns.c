@@ -1,20 +1,12 @@
 /* A matrix stored by column, after a ReLU: the columns whose input is zero, which is most, are never read. */
 #include "esptgpt_state.h"
 
-/* Two sums share each 32-bit accumulator, and 32 * 15 * 127 just fits in 16 bits. */
-enum { GROUP = 32 };
-
-typedef struct {
-    const uint32_t *words;
-    uint32_t code;
-} column_t;
-
-static void add_nibbles(const column_t *group, uint32_t count, uint32_t total, uint32_t word, uint32_t end_word,
-                        int32_t *sums) {
-    const uint32_t mask = 0x000F000F, offset = 8 * total;
+/* Two sums share each 32-bit accumulator, and ESPTGPT_GROUP * 15 * 127 just fits in 16 bits. */
+static void add_nibbles(const esptgpt_group_t *group, uint32_t word, uint32_t end_word, int32_t *sums) {
+    const uint32_t mask = 0x000F000F, count = group->count, offset = 8 * group->total;
     for (sums += 8 * word; word < end_word; word++, sums += 8) {
         uint32_t pairs[4] = {0};
-        const column_t *column = group;
+        const esptgpt_column_t *column = group->columns;
         for (uint32_t left = count; left; left--, column++) {
             uint32_t weights = esptgpt_word(column->words + word), code = column->code;
             pairs[0] += (weights & mask) * code;
@@ -30,36 +22,41 @@ static void add_nibbles(const column_t *group, uint32_t count, uint32_t total, u
     }
 }
 
-static void add_bytes(const column_t *group, uint32_t count, uint32_t total, uint32_t word, uint32_t end_word,
-                      int32_t *sums) {
+static void add_bytes(const esptgpt_group_t *group, uint32_t word, uint32_t end_word, int32_t *sums) {
+    const uint32_t count = group->count, offset = 128 * group->total;
     for (sums += 4 * word; word < end_word; word++, sums += 4) {
         uint32_t rows[4] = {0};
-        const column_t *column = group;
+        const esptgpt_column_t *column = group->columns;
         for (uint32_t left = count; left; left--, column++) {
             uint32_t weights = esptgpt_word(column->words + word), code = column->code;
             ESPTGPT_UNROLL
             for (int i = 0; i < 4; i++) rows[i] += (weights >> 8 * i & 255) * code;
         }
         ESPTGPT_UNROLL
-        for (int i = 0; i < 4; i++) sums[i] += (int32_t)(rows[i] - 128 * total);
+        for (int i = 0; i < 4; i++) sums[i] += (int32_t)(rows[i] - offset);
     }
 }
 
-/* Every weight of such a matrix is offset to be unsigned. Rows are summed to the end of their word. */
-void esptgpt_add_columns(const esptgpt_matrix_t *matrix, const uint32_t *words, const int16_t *codes, uint32_t columns,
-                         uint32_t first_row, uint32_t end_row, int32_t *sums) {
-    const uint32_t per_word = 32 / matrix->bits, stride = matrix->stride;
+void esptgpt_add_group(const esptgpt_group_t *group, uint32_t first_row, uint32_t end_row, int32_t *sums) {
+    if (group->bits == 4) add_nibbles(group, first_row / 8, (end_row + 7) / 8, sums);
+    else add_bytes(group, first_row / 4, (end_row + 3) / 4, sums);
+}
+
+void esptgpt_add_columns(const esptgpt_kernels_t *kernels, const esptgpt_matrix_t *matrix, const uint32_t *words,
+                         const int16_t *codes, uint32_t columns, uint32_t first_row, uint32_t end_row, int32_t *sums) {
+    const uint32_t stride = matrix->stride;
+    esptgpt_group_t group;
+    group.bits = matrix->bits;
     for (const int16_t *code = codes, *end = codes + columns; code < end;) {
-        column_t group[GROUP];
         uint32_t count = 0, total = 0;
         for (; code < end; code++) {
             if (!*code) continue;
-            if (count == GROUP) break;
-            group[count++] = (column_t){words + (uint32_t)(code - codes) * stride, (uint32_t)*code};
+            if (count == ESPTGPT_GROUP) break;
+            group.columns[count++] = (esptgpt_column_t){(uint32_t)*code, words + (uint32_t)(code - codes) * stride};
             total += (uint32_t)*code;
         }
-        if (count)
-            (matrix->bits == 4 ? add_nibbles : add_bytes)(group, count, total, first_row / per_word,
-                                                          (end_row + per_word - 1) / per_word, sums);
+        group.count = count;
+        group.total = total;
+        if (count) ESPTGPT_TWIN(kernels, add_group)(&group, first_row, end_row, sums);
     }
 }

@@ -83,6 +83,25 @@ uint32_t esptgpt_weigh(const esptgpt_head_t *head, int32_t best_score, uint32_t 
 uint32_t esptgpt_peak(const int32_t *values, uint32_t count);
 uint32_t esptgpt_pie_peak(const int32_t *values, uint32_t count);
 
+/* Some columns of a matrix that is stored by column, with their codes, which are positive. Every weight of such a
+ * matrix is offset to be unsigned. */
+enum { ESPTGPT_GROUP = 32 };
+
+typedef struct {
+    uint32_t code;
+    const uint32_t *words; /* aligned to 16 bytes */
+} esptgpt_column_t;
+
+typedef struct {
+    uint32_t bits, count, total; /* the total of the codes */
+    esptgpt_column_t columns[ESPTGPT_GROUP];
+} esptgpt_group_t;
+
+/* Adds the group's products to the sums from first_row, a multiple of 16, to end_row, and perhaps spoils those up to
+ * the next such multiple; and the same on the S3's vector unit. */
+void esptgpt_add_group(const esptgpt_group_t *group, uint32_t first_row, uint32_t end_row, int32_t *sums);
+void esptgpt_pie_add_group(const esptgpt_group_t *group, uint32_t first_row, uint32_t end_row, int32_t *sums);
+
 /* Which sets a build holds. */
 #ifdef ESP_PLATFORM
 #include "sdkconfig.h"
@@ -100,6 +119,13 @@ uint32_t esptgpt_pie_peak(const int32_t *values, uint32_t count);
 
 extern const esptgpt_kernels_t esptgpt_pie_kernels, esptgpt_mac16_kernels, esptgpt_packed_kernels,
     esptgpt_vector_kernels, esptgpt_portable_kernels;
+
+/* The function of that name, or its twin while the S3's set is in use. Only beside that set do these two count. */
+#ifdef ESPTGPT_PIE
+#define ESPTGPT_TWIN(kernels, name) ((kernels) == &esptgpt_pie_kernels ? esptgpt_pie_##name : esptgpt_##name)
+#else
+#define ESPTGPT_TWIN(kernels, name) ((void)(kernels), esptgpt_##name)
+#endif
 
 /* This build's sets, fastest first, then NULL. */
 extern const esptgpt_kernels_t *const esptgpt_kernel_sets[];

@@ -93,8 +93,8 @@ static void sum_columns(const job_t *job, uint32_t first_row, uint32_t end_row) 
         const uint32_t line = later ? column - matrix->parts[0].lines : column;
         count = esptgpt_least(part->lines - line, block_lines(job, part));
         for (lane = job->lanes; lane < end; lane++)
-            esptgpt_add_columns(matrix, part->words + line * matrix->stride, (const int16_t *)lane->input + column,
-                                count, first_row, end_row, lane->work);
+            esptgpt_add_columns(job->state->kernels, matrix, part->words + line * matrix->stride,
+                                (const int16_t *)lane->input + column, count, first_row, end_row, lane->work);
     }
     const uint32_t shift = matrix->shift;
     for (lane = job->lanes; lane < end; lane++) {
@@ -126,7 +126,7 @@ static void project_half(void *argument, int half) {
     const job_t *job = argument;
     const esptgpt_matrix_t *matrix = job->matrix;
     /* Where it can, each core gets whole cache lines of a column. */
-    const uint32_t grain = matrix->by_column && matrix->rows >= 128 ? 64 : 8;
+    const uint32_t grain = !matrix->by_column ? 8 : matrix->rows >= 128 ? 64 : 16;
     const uint32_t middle = (matrix->rows + grain - 1) / (2 * grain) * grain;
     const uint32_t first_row = half == 1 ? middle : 0, end_row = half == 0 ? middle : matrix->rows;
     (matrix->by_column ? sum_columns : sum_rows)(job, first_row, end_row);

@@ -120,8 +120,8 @@ void esptgpt_project(esptgpt_state_t *state, const esptgpt_matrix_t *matrix, con
                      uint32_t lane_count);
 
 /* esptgpt_columns.c: adds to sums[first_row...end_row) the products of some of a matrix's columns. */
-void esptgpt_add_columns(const esptgpt_matrix_t *matrix, const uint32_t *words, const int16_t *codes, uint32_t columns,
-                         uint32_t first_row, uint32_t end_row, int32_t *sums);
+void esptgpt_add_columns(const esptgpt_kernels_t *kernels, const esptgpt_matrix_t *matrix, const uint32_t *words,
+                         const int16_t *codes, uint32_t columns, uint32_t first_row, uint32_t end_row, int32_t *sums);
 
 /* esptgpt_attention.c */
 void esptgpt_set_turns(const esptgpt_state_t *state, const esptgpt_lane_t *lane, uint32_t position);

@@ -9,14 +9,6 @@ uint32_t esptgpt_peak(const int32_t *values, uint32_t count) {
     return esptgpt_most((uint32_t)high, -(uint32_t)low);
 }
 
-ESPTGPT_INLINE uint32_t aligned_peak(const esptgpt_state_t *state, const int32_t *values, uint32_t count) {
-#ifdef ESPTGPT_PIE
-    if (state->kernels == &esptgpt_pie_kernels) return esptgpt_pie_peak(values, count);
-#endif
-    (void)state;
-    return esptgpt_peak(values, count);
-}
-
 static void centre(int32_t *values, uint32_t count) {
     int32_t sum = 0, *value = values;
     ESPTGPT_EACH(count, value += STEP, sum += value[I]);
@@ -39,7 +31,7 @@ static esptgpt_scale_t spread(const esptgpt_state_t *state, const int32_t *value
 esptgpt_scale_t esptgpt_normalize(const esptgpt_state_t *state, const esptgpt_norm_t *norm, const int32_t *residual,
                                   int32_t *normal) {
     const uint32_t width = state->width;
-    const int shift = esptgpt_excess(aligned_peak(state, residual, width), 15);
+    const int shift = esptgpt_excess(ESPTGPT_TWIN(state->kernels, peak)(residual, width), 15);
     int32_t *value = normal;
     ESPTGPT_EACH(width, (value += STEP, residual += STEP), value[I] = residual[I] >> shift);
     if (state->layer_norm) centre(normal, width);
@@ -101,7 +93,8 @@ esptgpt_scale_t esptgpt_activate(const esptgpt_state_t *state, int32_t *values) 
 /* Returns what one code stands for. */
 esptgpt_scale_t esptgpt_quantize(const esptgpt_state_t *state, const int32_t *values, uint32_t count,
                                  esptgpt_scale_t unit, int16_t *codes) {
-    const uint32_t peak = esptgpt_most(aligned_peak(state, values, count), 512); /* so that the multiplier fits */
+    /* At least so much that the multiplier fits. */
+    const uint32_t peak = esptgpt_most(ESPTGPT_TWIN(state->kernels, peak)(values, count), 512);
     const esptgpt_scale_t ratio = esptgpt_scale_over(esptgpt_scale(ESPTGPT_CODE_MAX, 33), esptgpt_scale(peak, 0));
     const int32_t multiplier = esptgpt_scale_to_integer(ratio);
     ESPTGPT_EACH(count, (codes += STEP, values += STEP),

@@ -125,13 +125,32 @@ static void check_attend(uint32_t size, uint32_t filled, style_t cache_style, st
     expect(kept_within && totals[0] == totals[1] && equal(mixed[0], mixed[1], size), "head size", size, filled);
 }
 
-#ifdef ESPTGPT_PIE
+static void check_columns(uint32_t rows, uint32_t bits, style_t weight_style, style_t code_style) {
+    static int32_t sums[2][MOST_SIZE + GUARD];
+    uint32_t *words = (uint32_t *)machine_words_only;
+    const uint32_t stride = ESPTGPT_PAD(rows * bits, 128) / 32, first_row = below(rows) / 16 * 16;
+    const int32_t offset = 1 << (bits - 1);
+    esptgpt_group_t group = {.bits = bits, .count = code_style == RANDOM ? 1 + below(ESPTGPT_GROUP) : ESPTGPT_GROUP};
+    for (int i = 0; i < 2; i++) soil(sums[i], 4 * MOST_SIZE);
+    for (uint32_t i = 0; i < group.count; i++, words += 2 * stride) {
+        const int32_t code = draw(code_style, 1, 127);
+        group.columns[i] = (esptgpt_column_t){(uint32_t)code, memset(words, 0, 4 * stride)};
+        group.total += (uint32_t)code;
+        for (uint32_t row = 0; row < rows; row++) {
+            const int32_t weight = draw(weight_style, -offset, offset - 1);
+            words[row * bits / 32] |= (uint32_t)(weight + offset) << row * bits % 32;
+            sums[1][row] += row < first_row ? 0 : weight * code;
+        }
+    }
+    ESPTGPT_TWIN(sets[0], add_group)(&group, first_row, rows, sums[0]);
+    expect(equal(sums[0], sums[1], rows) && guarded(sums[0], 4 * ESPTGPT_PAD(rows, 16)), "rows by column", rows, bits);
+}
+
 static void check_peak(uint32_t count, style_t style) {
     static int32_t values[MOST_SIZE] ALIGNED;
     for (uint32_t i = 0; i < MOST_SIZE; i++) values[i] = i < count ? draw(style, -30000, 30000) * 65536 : INT32_MIN;
-    expect(esptgpt_pie_peak(values, count) == esptgpt_peak(values, count), "peak", count, style);
+    expect(ESPTGPT_TWIN(sets[0], peak)(values, count) == esptgpt_peak(values, count), "peak", count, style);
 }
-#endif
 
 int main(void) {
     static const uint16_t widths[] = {1, 7, 16, 17, 31, 32, 33, 48, 64, 65, 96, 100, 128, 129, 172, 256, 300};
@@ -143,14 +162,13 @@ int main(void) {
         const bool saturating = first >= ALL_LOWEST && second >= ALL_LOWEST;
         for (uint32_t bits = 4; bits <= 8; bits += 4) {
             for (uint32_t i = 0; i < COUNT(widths); i++) check_multiply(widths[i], 1 + below(MOST_ROWS), bits, first, second);
+            for (int i = 0; i < 2; i++) check_columns(1 + below(100), bits, first, second);
             check_multiply(saturating ? MOST_COLUMNS : 1 + below(1500), 1 + below(2), bits, first, second);
         }
         for (uint32_t i = 0; i < COUNT(sizes); i++)
             check_attend(sizes[i], 1 + below(sizes[i] > 32 ? 20 : 80), first, second);
-#ifdef ESPTGPT_PIE
         check_peak(1 + round, RANDOM);
         check_peak(1 + below(MOST_SIZE), first);
-#endif
         if (saturating) check_attend(4, MOST_SLOTS, first, second);
     }
     machine_print(sets[0]->name);

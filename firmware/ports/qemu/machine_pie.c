@@ -11,7 +11,8 @@ typedef union {
 } vector_t;
 
 static vector_t q[8];
-static int64_t accx; /* 40 bits */
+static int64_t accx;      /* 40 bits */
+static uint32_t qacc[16]; /* 20 bits each */
 
 static inline int64_t saturate(int64_t x, int bits) {
     const int64_t most = ((int64_t)1 << (bits - 1)) - 1;
@@ -19,10 +20,10 @@ static inline int64_t saturate(int64_t x, int bits) {
 }
 
 /* The low bits of an address are dropped, without a fault. */
-static inline int32_t *step_over(cpu_t *cpu, int as, int step, uint32_t alignment) {
+static inline void *step_over(cpu_t *cpu, int as, int step, uint32_t alignment) {
     const uint32_t address = cpu->a[as] & -alignment;
     cpu->a[as] += (uint32_t)step;
-    return (int32_t *)address;
+    return (void *)address;
 }
 
 void pie_load(cpu_t *cpu, int qu, int as, int step) {
@@ -40,6 +41,31 @@ void pie_store(cpu_t *cpu, int qv, int as, int step) {
 void pie_load_accx(cpu_t *cpu, int as, int step) {
     const int32_t *words = step_over(cpu, as, step, 8);
     accx = (int64_t)((uint64_t)(int8_t)words[1] << 32 | (uint32_t)words[0]);
+}
+
+void pie_broadcast_byte(cpu_t *cpu, int qu, int as, int step) {
+    const int8_t byte = *(int8_t *)step_over(cpu, as, step, 1);
+    EACH(16) q[qu].s8[i] = byte;
+}
+
+void pie_zero_qacc(void) { EACH(16) qacc[i] = 0; }
+
+void pie_vmulas_u8_qacc(cpu_t *cpu, int qx, int qy) {
+    (void)cpu;
+    EACH(16) {
+        const uint32_t sum = qacc[i] + (uint8_t)q[qx].s8[i] * (uint8_t)q[qy].s8[i];
+        qacc[i] = sum < 0xFFFFF ? sum : 0xFFFFF;
+    }
+}
+
+/* Each half packs eight lanes into five words, the first lowest. */
+void pie_read_qacc(cpu_t *cpu, int ar, int half, int word) {
+    uint32_t bits = 0;
+    EACH(8) {
+        const int place = 20 * i - 32 * word;
+        if (place > -20 && place < 32) bits |= place < 0 ? qacc[8 * half + i] >> -place : qacc[8 * half + i] << place;
+    }
+    cpu->a[ar] = bits;
 }
 
 void pie_zero_accx(void) { accx = 0; }

@@ -38,6 +38,32 @@
     done
     .endm
 
+    .macro ee.vldbc.8.ip qu, as, imm
+    require_step \imm, 1, 0, 127
+    modelled "ee.vldbc.8.ip \qu, \as"
+    step pie_broadcast_byte, .L_\qu, .L_\as, \imm
+    done
+    .endm
+
+    .macro ee.zero.qacc
+    modelled "ee.zero.qacc"
+    step pie_zero_qacc
+    done
+    .endm
+
+    .macro qacc_reader name, half, word
+    .macro \name ar
+    modelled "\name \ar"
+    step pie_read_qacc, .L_\ar, \half, \word
+    done
+    .endm
+    .endm
+
+    .irp word, 0, 1, 2, 3, 4
+    qacc_reader rur.qacc_l_\word, 0, \word
+    qacc_reader rur.qacc_h_\word, 1, \word
+    .endr
+
     .macro rur.accx_0 ar
     modelled "rur.accx_0 \ar"
     step pie_read_accx, .L_\ar
@@ -118,6 +144,7 @@
     two_registers ee.vsl.32, pie_vsl_32
     two_registers ee.vsr.32, pie_vsr_32
     two_registers ee.vunzip.8, pie_vunzip_8
+    two_registers ee.vmulas.u8.qacc, pie_vmulas_u8_qacc
     three_registers ee.andq, pie_andq
     three_registers ee.xorq, pie_xorq
     lanewise ee.vadds.s32, pie_vadds_s32
