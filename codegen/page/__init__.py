@@ -1,0 +1,1 @@
+"""The page of `esptgpt inspect`. These modules measure; codegen/templates/page draws."""
