@@ -81,12 +81,12 @@ def main() -> None:
     show("Baseline: INT4 per channel, rounded to nearest", score_baseline(checkpoint, per_channel, windows))
     show("Baseline: llama.cpp's Q4_0", score_baseline(checkpoint, q4_0, windows))
     ours("`--bits 4 --minutes 0`: balanced, rounded to nearest", 4, 0)
-    ours("With scale search and error compensation", 4, default_minutes(checkpoint, 4), distillation=False)
-    ours("`--bits 4`: with distillation too", 4, default_minutes(checkpoint, 4))
+    ours("With scale search and error compensation", 4, default_minutes(checkpoint), distillation=False)
+    ours("`--bits 4`: with distillation too", 4, default_minutes(checkpoint))
     for minutes in arguments.minutes:
         ours(f"`--bits 4 --minutes {minutes:g}`", 4, minutes)
     ours("`--bits 8 --minutes 0`", 8, 0)
-    ours("`--bits 8`", 8, default_minutes(checkpoint, 8))
+    ours("`--bits 8`", 8, default_minutes(checkpoint))
 
 
 if __name__ == "__main__":

@@ -14,8 +14,8 @@ from esptgpt.trainer.decoder import Decoder, Norm
 from esptgpt.trainer.hardware import open_hardware
 
 _STEP_RATE = 0.006  # In steps of INT4.
-_TABLE_RATE = 0.1  # In steps of INT8.
-_SCALE_RATE = 0.002  # Relative to the value.
+_TABLE_RATE = 0.05  # In steps of INT8.
+_SCALE_RATE = 0.0015  # Relative to the value.
 _PULL = 0.4
 _BETAS = (0.9, 0.99)
 _WARM_UP_STEPS = 10
@@ -25,7 +25,7 @@ def distil(
     student: Simulation, teacher: Decoder, batches: Iterator[Batch], deadline: float, progress: Callable[[float], None]
 ) -> int:
     """The schedule follows the clock, so it ends on time on any machine. Gives the number of steps taken."""
-    rates = _rates(student)
+    rates = _rates(student.train())
     for parameter in rates:
         parameter.requires_grad_()
     moments = {parameter: torch.zeros(2, *parameter.shape) for parameter in rates}
@@ -35,8 +35,7 @@ def distil(
         while (now := monotonic()) < deadline:
             share = (now - began) / (deadline - began)
             batch = next(batches)
-            # The noise of bfloat16 is slight beside that of INT4, but not beside that of INT8.
-            with torch.autocast("cpu", enabled=hardware.dtype == torch.bfloat16 and bool(coarse)):
+            with hardware.autocast():
                 logits, wanted = student(batch.tokens), teacher(batch.tokens)
             gradient = logits.detach().softmax(-1, torch.float32).sub_(wanted.softmax(-1, torch.float32))
             logits.backward(gradient if batch.scored is None else gradient * batch.scored[..., None])
@@ -50,7 +49,7 @@ def distil(
                     matrix.steps.lerp_(nearest(matrix.steps, 4), _PULL * _STEP_RATE * pace * share)
                     matrix.steps.clamp_(CODE_RANGE[4][0] - 0.5, CODE_RANGE[4][1] + 0.5)
             progress(share)
-    student.requires_grad_(False)
+    student.eval().requires_grad_(False)
     return steps
 
 

@@ -66,7 +66,8 @@ def quantize_checkpoint(
     layers.clear()
 
     simulation, steps = Simulation(model, unrounded), 0
-    if distillation and (left := deadline - time.monotonic()) > _LEAST_DISTILLING_SECONDS:
+    # At 8 bits the gradients' own noise would do more harm than the rounding.
+    if distillation and bits == 4 and matrices and (left := deadline - time.monotonic()) > _LEAST_DISTILLING_SECONDS:
         progress("Distilling", 0)
         wanted = _TOKENS_PER_PARAMETER * decoder.shape.parameters if samples else math.inf
         text = extended(text, decoder, checkpoint.tokenizer, left * _WRITING_SHARE, wanted)

@@ -41,10 +41,9 @@ class Report:
     kept_earlier: bool
 
 
-def default_minutes(checkpoint: Checkpoint, bits: int) -> float:
-    """INT8 has little to recover, and a small model recovers sooner."""
-    minutes = min(max(checkpoint.shape.parameters / 250_000, 0.1), 1)
-    return minutes if bits == 4 else minutes / 4
+def default_minutes(checkpoint: Checkpoint) -> float:
+    """A small model recovers sooner."""
+    return min(max(checkpoint.shape.parameters / 250_000, 0.1), 1)
 
 
 def quantize(
@@ -67,7 +66,7 @@ def quantize(
     samples = load_samples(folder, checkpoint)
     decoder = Decoder.from_checkpoint(shorten(checkpoint, context))
     windows, measured_on = held_out_text(decoder, checkpoint.tokenizer, samples)
-    seconds = 60 * (default_minutes(checkpoint, bits) if minutes is None else minutes)
+    seconds = 60 * (default_minutes(checkpoint) if minutes is None else minutes)
     quantized = quantize_checkpoint(checkpoint, bits, samples, seconds=seconds, context=context, progress=progress)
 
     progress("Measuring", None)

@@ -1,6 +1,7 @@
 """The float decoder with the engine's rounding put in, which gradients pass straight through."""
 
 import copy
+import math
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
@@ -15,6 +16,7 @@ from esptgpt.core.quantized import Matrix, QuantizedModel
 from esptgpt.core.shape import Shape
 from esptgpt.quantize.rounding import nearest
 from esptgpt.trainer.decoder import Attention, Decoder, Norm
+from esptgpt.trainer.layers import rotate
 
 
 class _Replace(torch.autograd.Function):
@@ -66,12 +68,17 @@ class RoundedAttention(Attention):
         super().__init__(shape, layer)
         self.key_steps = torch.tensor(block.key_steps).view(shape.kv_heads, 1, -1)
         self.value_steps = torch.tensor(block.value_steps).view(shape.kv_heads, 1, -1)
+        self.rotary = shape.positions == "rotary"
         self.stretches_keys = bits == 8
         sharing = shape.heads // shape.kv_heads
         self.query_factors = self.key_steps.repeat_interleave(sharing, 0) * self.scale * DECAY_STEPS_PER_NAT
         self.scale = 1 / DECAY_STEPS_PER_NAT
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        if self.training and self.rotary:
+            # Once the window has slid, keys come at every angle, so training must not count on those of its start.
+            turns = torch.exp(torch.rand(key.shape[-1] // 2) * math.tau * 1j)
+            query, key = rotate(query, turns), rotate(key, turns)
         query = query * self.query_factors.type_as(query)
         peaks = query.detach().abs().amax(-1, keepdim=True)
         steps = peaks.float().log2_().floor_().sub_(6).clamp_(-8, 4).exp2_().type_as(query)
@@ -83,7 +90,9 @@ class RoundedAttention(Attention):
 
 
 def _round(x: Tensor, steps: Tensor | float) -> Tensor:
-    return _Replace.apply(x, nearest(x.detach() / steps, 8).mul_(steps))
+    """No gradient passes where it saturates, since moving further would change nothing."""
+    clipped = (x / steps).clamp(-127, 127)
+    return _Replace.apply(clipped, clipped.detach().round()) * steps
 
 
 class Simulation(Decoder):
