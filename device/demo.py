@@ -42,7 +42,7 @@ def demo(minutes: float = 0.3, observer: Observer = NOBODY) -> list[Tale]:
         trained = train([example()], folder, TrainOptions(minutes=minutes), report=partial(_show_training, observer))
 
         observer.note(f"2/4 quantize: {trained.parameters:,} parameters, down to 4 bits")
-        report = quantize(folder, 4, minutes=minutes / 6, progress=observer.progress)
+        report = quantize(folder, 4, minutes=minutes / 4, progress=observer.progress)
         observer.note(f"    {report.bytes:,} bytes, from {report.float_bytes:,}; same top token {report.top1:.0%}")
 
         observer.note("3/4 flash: the ESP32's firmware, built for this PC with an ESP32's memory")

@@ -81,7 +81,7 @@ class Link:
     def receive(self) -> Record | Text | None:
         """The next event, or None after a moment without one."""
         if not self._events:
-            *whole, rest = self._decoder.decode(self._port.read(4096)).replace("\r", "").split("\n")
+            *whole, rest = self._decoder.decode(ports.read_some(self._port)).replace("\r", "").split("\n")
             for line in whole:
                 self._take(line)
                 self._end_line()

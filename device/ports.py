@@ -13,6 +13,7 @@ from serial.tools.list_ports_common import ListPortInfo
 from esptgpt.core.errors import EsptgptError
 
 BAUD = 115200
+_MOMENT = 0.02
 
 # By USB vendor.
 _BRIDGES = {0x10C4: "CP210x", 0x1A86: "CH340 or CH9102", 0x0403: "FTDI", 0x303A: "Espressif native USB"}
@@ -55,9 +56,9 @@ def port_with_identity(identity: str | None) -> str | None:
 
 
 def open_port(name: str, baud: int = BAUD) -> serial.Serial:
-    """A device or a pyserial URL. Reading from it waits a hundredth of a second at most."""
+    """A device or a pyserial URL."""
     try:
-        port = serial.serial_for_url(name, baud, timeout=0.01, exclusive=True, do_not_open=True)
+        port = serial.serial_for_url(name, baud, timeout=_MOMENT, exclusive=True, do_not_open=True)
         # RTS alone holds the chip in reset. So open with both lines asserted, and release RTS first.
         port.dtr = port.rts = True
         if "://" not in name:
@@ -71,12 +72,22 @@ def open_port(name: str, baud: int = BAUD) -> serial.Serial:
     return port
 
 
+def read_some(port: serial.Serial) -> bytes:
+    """All that has arrived, as soon as anything has; nothing after a moment's silence."""
+    if not (first := port.read(1)) or not _is_socket(port):
+        return first + port.read(port.in_waiting)
+    port.timeout = 0  # A socket cannot say how much is waiting. On a real port this would reprogram the UART.
+    rest = port.read(65536)
+    port.timeout = _MOMENT
+    return first + rest
+
+
 def close_port(port: serial.Serial, *, discard: bool = False) -> None:
     """Unless what is unsent is discarded, Linux waits half a minute for a deaf board to take it."""
     if discard:
         with suppress(Exception):
             port.reset_output_buffer()
-    if (port.port or "").startswith("socket://"):
+    if _is_socket(port):
         threading.Thread(target=port.close, daemon=True).start()  # pyserial sleeps 0.3 s after closing one.
     else:
         with suppress(OSError):
@@ -109,6 +120,10 @@ def explain_unopened(name: str, complaint: str) -> EsptgptError:
         f"{name} cannot be opened as a serial port: {complaint}",
         "Unplug the board and plug it in again. --port is a name such as /dev/ttyUSB0 or COM3, virtual or qemu.",
     )
+
+
+def _is_socket(port: serial.Serial) -> bool:
+    return (port.port or "").startswith("socket://")
 
 
 def _listed(name: str) -> ListPortInfo | None:

@@ -119,11 +119,10 @@ def _what_happened(trouble: BoardTrouble) -> str:
 
 
 def _unconfirmed(trouble: BoardTrouble, mode: str) -> EsptgptError:
-    next_step = {
-        "silent": "Press the board's EN or RST button, then run `esptgpt monitor`.",
-        "baud": "Its crystal may be 26 MHz instead of the usual 40. Use another board, or `esptgpt export`.",
-    }.get(trouble.symptom, trouble.next_step)
-    if trouble.symptom in _SIGNS_OF_TOO_FAST:
+    next_step = trouble.next_step
+    if trouble.symptom in ("silent", "baud"):
+        next_step = "Press the board's EN or RST button, then run `esptgpt monitor`."
+    elif trouble.symptom in _SIGNS_OF_TOO_FAST:
         next_step = (
             "Check the power supply, disconnect anything from the board's pins, and report this if it persists."
             if mode == FLASH_MODES[-1]
