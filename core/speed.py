@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from esptgpt.core.boards import Board
 from esptgpt.core.files import package_folder
@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from esptgpt.core.plan import Plan
 
 FLASH_BYTES_PER_SECOND = 25.5e6
-PSRAM_BYTES_PER_SECOND = {"esp32": 20e6, "esp32s3": 61e6}
+QUAD_PSRAM_BYTES_PER_SECOND = 20e6
+OCTAL_PSRAM_BYTES_PER_SECOND = 61e6
 HANDOVER_CYCLES = 200  # To give the other core half a job, and to learn that it is done.
 MOST_GAIN_FROM_TWO_CORES = 1.8  # They share the buses to SRAM.
 
@@ -54,23 +55,23 @@ class Speed:
     def estimated_tokens_per_second(self) -> float:
         """Waiting for flash or PSRAM is added to computing; nothing is assumed to overlap with it."""
         cycles = self.instructions_per_token * self.cycles_per_instruction / self.two_core_gain
+        octal = self.board.name == "esp32s3" and self.board.psram_mb >= 8
         seconds = cycles / (self.board.chip.megahertz * 1e6) + self.flash_bytes_per_token / FLASH_BYTES_PER_SECOND
-        if self.psram_bytes_per_token:
-            seconds += self.psram_bytes_per_token / PSRAM_BYTES_PER_SECOND[self.board.name]
+        seconds += self.psram_bytes_per_token / (OCTAL_PSRAM_BYTES_PER_SECOND if octal else QUAD_PSRAM_BYTES_PER_SECOND)
         return 1 / seconds
 
 
 def predict(plan: "Plan", tokens: int = 256) -> Speed:
     """What `bench` would find, without an emulator."""
-    work = workload(plan, tokens)
-    instructions, stalls, overlapped = (
-        sum(price * work.units.get(unit, 0) for unit, price in _costs()[plan.board.name][figure].items())
-        for figure in ("instructions", "stalls", "overlapped")
+    work, costs = workload(plan, tokens), _costs()[plan.board.name]
+    instructions, overlapped = (
+        sum(price * work.units.get(unit, 0) for unit, price in costs[figure].items())
+        for figure in ("instructions", "overlapped")
     )
     return Speed(
         plan.board,
         instructions_per_token=instructions,
-        cycles_per_instruction=1 + stalls / instructions,
+        cycles_per_instruction=costs["cycles_per_instruction"],
         overlapped_instructions=overlapped * plan.two_cores,
         handovers=work.handovers,
         flash_bytes_per_token=work.flash_bytes,
@@ -79,10 +80,10 @@ def predict(plan: "Plan", tokens: int = 256) -> Speed:
 
 
 def costs_path() -> Path:
-    """For each chip and figure, the price of each unit of work. benchmarks/chips_calibration.py fits them."""
+    """Each chip's price for each unit of work. benchmarks/chips_calibration.py fits them."""
     return package_folder("core") / "speed_costs.json"
 
 
 @cache
-def _costs() -> dict[str, dict[str, dict[str, float]]]:
+def _costs() -> dict[str, dict[str, Any]]:
     return json.loads(costs_path().read_bytes())

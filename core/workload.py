@@ -68,11 +68,12 @@ def _positions(plan: "Plan", tokens: int) -> list[int]:
 def _matrix_units(matrix: "StoredMatrix") -> dict[str, float]:
     if matrix.by_column:
         weights = matrix.rows * matrix.columns * (1 - matrix.zero_share)
-        return {f"sparse_weight_{matrix.bits}": weights, "sparse_column": matrix.columns, "row": matrix.rows}
+        return {f"sparse_weight_{matrix.bits}": weights, "sparse_column": matrix.columns, "sparse_row": matrix.rows}
     blocks = matrix.bytes // 16
     return {
         f"block_{matrix.bits}": blocks,
-        "row": matrix.rows,
+        f"row_{matrix.bits}": matrix.rows,
+        f"column_{matrix.bits}": matrix.columns,
         "long_row": matrix.rows * (blocks > LONGEST_UNROLLED_ROW * matrix.rows),
         "biased_row": matrix.rows * matrix.biased,
     }

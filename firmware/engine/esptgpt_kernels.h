@@ -130,6 +130,8 @@ extern const esptgpt_kernels_t esptgpt_pie_kernels, esptgpt_mac16_kernels, esptg
 /* This build's sets, fastest first, then NULL. */
 extern const esptgpt_kernels_t *const esptgpt_kernel_sets[];
 
+#define ESPTGPT_UNROLLED(index, count) _Pragma("GCC unroll 16") for (int index = 0; index < (count); index++)
+
 /* A load that the compiler may not narrow. */
 ESPTGPT_INLINE uint32_t esptgpt_word(const uint32_t *address) { return *(const volatile uint32_t *)address; }
 

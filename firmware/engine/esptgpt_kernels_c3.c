@@ -3,8 +3,6 @@
 
 #ifdef ESPTGPT_PACKED
 
-#define UNROLLED(index, count) _Pragma("GCC unroll 16") for (int index = 0; index < (count); index++)
-
 /* Makes the compiler finish with a value here, rather than reorder a whole loop and run out of registers. */
 #define SETTLE(value) __asm__ volatile("" : "+r"(value) : : "memory")
 
@@ -18,7 +16,7 @@ typedef struct {
 static void prepare_nibbles(block_t *block, const int16_t *codes, uint32_t columns) {
     for (const int16_t *end = codes + columns; codes < end; codes += 32, block++) {
         uint32_t total = 0;
-        UNROLLED(i, 16) {
+        ESPTGPT_UNROLLED(i, 16) {
             const int16_t *code = codes + i / 4 * 8 + i % 4;
             total += block->pairs[i / 4][i % 4] = ((uint32_t)code[0] << 16) + (uint32_t)code[4];
         }
@@ -43,24 +41,24 @@ ESPTGPT_INLINE void sum_nibbles(const esptgpt_rows_t *rows, const uint32_t *word
                                 const int count) {
     const uint32_t stride = rows->stride, *end = words + stride, *row[4];
     int32_t totals[4] = {0};
-    UNROLLED(r, count) row[r] = words + r * stride;
+    ESPTGPT_UNROLLED(r, count) row[r] = words + r * stride;
     do {
         uint32_t packed[4];
-        UNROLLED(r, count) packed[r] = block->start;
-        UNROLLED(word, 4) {
+        ESPTGPT_UNROLLED(r, count) packed[r] = block->start;
+        ESPTGPT_UNROLLED(word, 4) {
             uint32_t pairs[4];
-            UNROLLED(i, 4) pairs[i] = block->pairs[word][i];
-            UNROLLED(r, count) {
+            ESPTGPT_UNROLLED(i, 4) pairs[i] = block->pairs[word][i];
+            ESPTGPT_UNROLLED(r, count) {
                 const uint32_t weights = row[r][word] ^ 0x80008000;
-                UNROLLED(i, 4) packed[r] += (weights >> 4 * i & 0x000F000F) * pairs[i];
+                ESPTGPT_UNROLLED(i, 4) packed[r] += (weights >> 4 * i & 0x000F000F) * pairs[i];
                 if (r % 2 || count == 1) SETTLE(packed[r]);
             }
-            UNROLLED(r, count) SETTLE(packed[r]);
+            ESPTGPT_UNROLLED(r, count) SETTLE(packed[r]);
         }
-        UNROLLED(r, count) totals[r] += (int32_t)packed[r] >> 16, row[r] += 4;
+        ESPTGPT_UNROLLED(r, count) totals[r] += (int32_t)packed[r] >> 16, row[r] += 4;
         block++;
     } while (row[0] != end);
-    UNROLLED(r, count) sums[r] = totals[r] >> rows->shift;
+    ESPTGPT_UNROLLED(r, count) sums[r] = totals[r] >> rows->shift;
 }
 
 /* A product of bytes leaves no room for a second. */
@@ -69,17 +67,17 @@ ESPTGPT_INLINE void sum_bytes(const esptgpt_rows_t *rows, const uint32_t *words,
     const int16_t *codes = (const int16_t *)(start + 1);
     const int8_t *row[8], *end = (const int8_t *)(words + rows->stride);
     int32_t totals[8];
-    UNROLLED(r, count) row[r] = (const int8_t *)(words + r * rows->stride), totals[r] = *start;
+    ESPTGPT_UNROLLED(r, count) row[r] = (const int8_t *)(words + r * rows->stride), totals[r] = *start;
     do {
-        UNROLLED(i, 16) {
+        ESPTGPT_UNROLLED(i, 16) {
             const int32_t code = codes[i];
-            UNROLLED(r, count) totals[r] += (i % 2 ? row[r][i] : (uint8_t)row[r][i]) * code;
-            UNROLLED(r, count) SETTLE(totals[r]);
+            ESPTGPT_UNROLLED(r, count) totals[r] += (i % 2 ? row[r][i] : (uint8_t)row[r][i]) * code;
+            ESPTGPT_UNROLLED(r, count) SETTLE(totals[r]);
         }
-        UNROLLED(r, count) row[r] += 16;
+        ESPTGPT_UNROLLED(r, count) row[r] += 16;
         codes += 16;
     } while (row[0] != end);
-    UNROLLED(r, count) sums[r] = totals[r] >> rows->shift;
+    ESPTGPT_UNROLLED(r, count) sums[r] = totals[r] >> rows->shift;
 }
 
 #define IN_GROUPS(sum, count) \
@@ -111,10 +109,10 @@ ESPTGPT_INLINE int32_t score(const esptgpt_head_t *head, uint32_t first, const i
     const uint32_t stride = ESPTGPT_PAD(head->cache.size, 4);
     const int8_t *key = (const int8_t *)head->cache.keys + first;
     int32_t query[16], best = INT32_MIN, *scores = head->scores, *const end = scores + head->filled;
-    UNROLLED(i, count) query[i] = head->query[first + i];
+    ESPTGPT_UNROLLED(i, count) query[i] = head->query[first + i];
     do {
         int32_t sum = adding ? *scores : 0;
-        UNROLLED(i, count) {
+        ESPTGPT_UNROLLED(i, count) {
             sum += key[i] * query[i];
             if (i % 4 == 3) SETTLE(sum);
         }
@@ -131,20 +129,20 @@ ESPTGPT_INLINE int32_t score(const esptgpt_head_t *head, uint32_t first, const i
 ESPTGPT_INLINE void mix(const esptgpt_head_t *head, uint32_t first, const int count, int32_t *mixed) {
     const uint32_t size = head->cache.size, stride = ESPTGPT_PAD(size, 4);
     int32_t sums[16];
-    UNROLLED(i, count) sums[i] = 0;
+    ESPTGPT_UNROLLED(i, count) sums[i] = 0;
     for (const esptgpt_run_t *run = head->runs; run->eights; run++) {
         const int8_t *value = (const int8_t *)head->cache.values + run->first_slot * stride + first;
         const int16_t *weights = head->weights + run->first_slot, *const end = weights + 8 * run->eights;
         do {
             const int32_t weight = *weights++;
-            if (__builtin_expect(weight != 0, 1)) UNROLLED(i, count) {
+            if (__builtin_expect(weight != 0, 1)) ESPTGPT_UNROLLED(i, count) {
                 sums[i] += value[i] * weight;
                 if (i % 4 == 3) SETTLE(sums[i]);
             }
             value += stride;
         } while (weights != end);
     }
-    UNROLLED(i, count) if (i < count - 3 || first + i < size) mixed[first + i] = sums[i];
+    ESPTGPT_UNROLLED(i, count) if (i < count - 3 || first + i < size) mixed[first + i] = sums[i];
 }
 
 #define IN_CHUNKS(action) \

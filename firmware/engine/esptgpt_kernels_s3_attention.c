@@ -120,7 +120,8 @@ ESPTGPT_INLINE int32_t best_of(const int32_t *scores, uint32_t quartets) {
 }
 
 /* The vector unit works out four addresses in the table at once, but cannot fetch from them. */
-ESPTGPT_INLINE void look_up(int16_t *weights, const int32_t *scores, uint32_t quartets, int32_t shift, const bool down) {
+ESPTGPT_INLINE void look_up(int16_t *weights, const int32_t *scores, uint32_t quartets, int32_t shift,
+                            const bool down) {
     uint32_t first, second, third, fourth;
     __asm__ volatile("ssr %[shift]\n ee.vld.128.ip q0, %[scores], 16\n"
                      "loop %[quartets], 1f\n"

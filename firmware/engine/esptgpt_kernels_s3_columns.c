@@ -4,7 +4,6 @@
 #ifdef ESPTGPT_PIE
 #include "esptgpt_pie.h"
 
-#define UNROLLED(index, count) _Pragma("GCC unroll 8") for (uint32_t index = 0; index < count; index++)
 #define READ_HALF(words, half) \
     __asm__ volatile("rur.qacc_" #half "_0 %0\n rur.qacc_" #half "_1 %1\n rur.qacc_" #half "_2 %2\n" \
                      "rur.qacc_" #half "_3 %3\n rur.qacc_" #half "_4 %4" \
@@ -26,9 +25,9 @@ ESPTGPT_INLINE void sum_block(const esptgpt_column_t *column, uint32_t count, ui
 /* Adds half of QACC, less its lowest `skipped` bits and the offset, to every `step`th sum. */
 ESPTGPT_INLINE void add_lanes(int32_t *sums, const uint32_t step, const uint32_t words[5], const uint32_t skipped,
                               uint32_t offset) {
-    UNROLLED(lane, 8) {
+    ESPTGPT_UNROLLED(lane, 8) {
         const uint32_t word = (20 * lane + skipped) / 32, bit = (20 * lane + skipped) % 32, bits = 20 - skipped;
-        const uint32_t field = bit + bits > 32 ? words[word] >> bit | words[word + 1] << (32 - bit) : words[word] >> bit;
+        const uint32_t field = words[word] >> bit | (bit + bits > 32 ? words[word + 1] << (32 - bit) : 0);
         sums[step * lane] += (int32_t)((field & ((1u << bits) - 1)) - offset);
     }
 }
@@ -38,7 +37,7 @@ ESPTGPT_INLINE void add_nibbles(const esptgpt_group_t *group, uint32_t first_row
     const uint32_t offset = 8 * group->total;
     uint32_t words[5];
     for (uint32_t row = first_row / 32 * 32; row < end_row; row += 32) {
-        UNROLLED(high, 2) {
+        ESPTGPT_UNROLLED(high, 2) {
             sum_block(group->columns, group->count, row / 32, high ? 0xF0 : 0x0F);
             READ_HALF(words, l);
             if (row >= first_row) add_lanes(sums + row + high, 2, words, 4 * high, offset);

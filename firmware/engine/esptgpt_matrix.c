@@ -112,7 +112,8 @@ static void scale_sums(const esptgpt_matrix_t *matrix, const esptgpt_lane_t *lan
     const int32_t multiplier = esptgpt_scale_to_integer(factor);
     const int16_t *scales = matrix->scales + first_row;
     int32_t *const sums = lane->work + first_row, *sum = sums;
-    ESPTGPT_EACH(count, (sum += STEP, scales += STEP), sum[I] = esptgpt_high(esptgpt_mul(sum[I], scales[I]), multiplier));
+    ESPTGPT_EACH(count, (sum += STEP, scales += STEP),
+                 sum[I] = esptgpt_high(esptgpt_mul(sum[I], scales[I]), multiplier));
     if (excess)
         for (uint32_t i = 0; i < count; i++) sums[i] = esptgpt_shift(sums[i], excess);
     if (matrix->bias) {

@@ -77,8 +77,8 @@ static void check_multiply(uint32_t columns, uint32_t count, uint32_t bits, styl
         sets[i]->multiply(&rows, prepared, sums[i] + 1);
         kept_within &= guarded(prepared, ESPTGPT_PREPARED_BYTES(columns)) && guarded(sums[i] + 1, 4 * count);
     }
-    expect(kept_within && equal(sums[0] + 1, sums[1] + 1, count), bits == 4 ? "4-bit columns" : "8-bit columns", columns,
-           count);
+    const char *what = bits == 4 ? "4-bit columns" : "8-bit columns";
+    expect(kept_within && equal(sums[0] + 1, sums[1] + 1, count), what, columns, count);
 }
 
 static void check_attend(uint32_t size, uint32_t filled, style_t cache_style, style_t query_style) {
@@ -97,7 +97,8 @@ static void check_attend(uint32_t size, uint32_t filled, style_t cache_style, st
     }
     /* An earlier text has left tokens beyond the filled slots, and the ring writes over some. */
     for (uint32_t slot = 0; slot < slots + 2; slot++) {
-        for (uint32_t i = 0; i < size; i++) key[i] = draw(cache_style, -127, 127), value[i] = draw(cache_style, -127, 127);
+        for (uint32_t i = 0; i < size; i++)
+            key[i] = draw(cache_style, -127, 127), value[i] = draw(cache_style, -127, 127);
         for (int i = 0; i < 2; i++) sets[i]->remember(&caches[i], slot % slots, key, value);
     }
     draw_codes(query_style, size);
@@ -161,7 +162,8 @@ int main(void) {
         const style_t first = round / STYLES, second = round % STYLES;
         const bool saturating = first >= ALL_LOWEST && second >= ALL_LOWEST;
         for (uint32_t bits = 4; bits <= 8; bits += 4) {
-            for (uint32_t i = 0; i < COUNT(widths); i++) check_multiply(widths[i], 1 + below(MOST_ROWS), bits, first, second);
+            for (uint32_t i = 0; i < COUNT(widths); i++)
+                check_multiply(widths[i], 1 + below(MOST_ROWS), bits, first, second);
             for (int i = 0; i < 2; i++) check_columns(1 + below(100), bits, first, second);
             check_multiply(saturating ? MOST_COLUMNS : 1 + below(1500), 1 + below(2), bits, first, second);
         }

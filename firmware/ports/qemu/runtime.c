@@ -7,7 +7,8 @@ typedef uint32_t __attribute__((may_alias)) word_t;
 void *memcpy(void *to, const void *from, size_t size) {
     size_t done = 0;
     if (((uintptr_t)to | (uintptr_t)from) % 4 == 0)
-        for (; done < size / 4 * 4; done += 4) *(word_t *)((char *)to + done) = *(const word_t *)((const char *)from + done);
+        for (; done < size / 4 * 4; done += 4)
+            *(word_t *)((char *)to + done) = *(const word_t *)((const char *)from + done);
     for (; done < size; done++) ((char *)to)[done] = ((const char *)from)[done];
     return to;
 }
