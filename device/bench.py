@@ -16,6 +16,7 @@ from esptgpt.device.trace import Profile, profile
 MOST_TOKENS = 100_000
 TRACED_INSTRUCTIONS = 1_000_000  # Tracing is a hundred times slower than counting, so only a few tokens are traced.
 MOST_TRACED_TOKENS = 8
+PATIENCE_SECONDS = 1200  # For one token of the largest model, traced, on a busy PC.
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ def bench(
             program,
             flash=flash,
             typed=typed.encode(),
+            patience=PATIENCE_SECONDS,
             on_line=lambda line: on_token() if " tokens=1" in line else None,
         )
 

@@ -1,26 +1,27 @@
 """Running a chip's machine code in QEMU: the firmware, or any freestanding program."""
 
+import os
 import re
 import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
 
+from esptgpt.codegen import console_sources, include_folders, write_headers
 from esptgpt.core.errors import EsptgptError
+from esptgpt.core.model_file import ModelFile
 from esptgpt.core.native import engine_sources
+from esptgpt.core.plan import Plan
 from esptgpt.device import toolchain
 from esptgpt.device.trace import read_trace, traced_range
-
-if TYPE_CHECKING:
-    from esptgpt.core.model_file import ModelFile
-    from esptgpt.core.plan import Plan
 
 FLASH_OFFSET = 0x2000000  # As in machine.ld.
 SWITCH_TO_MONITOR = b"\x01c"  # And back: the serial port shares standard input and output with QEMU's monitor.
@@ -32,18 +33,14 @@ class Run:
     trace: NDArray[np.uint32]  # The address of each instruction between machine_trace(true) and machine_trace(false).
 
 
-def emulator_command(file: "ModelFile", plan: "Plan") -> list[str]:
+def emulator_command(file: ModelFile, plan: Plan) -> list[str]:
     """Builds the firmware. The command runs it, with `file.path` in flash and the serial port on standard I/O."""
-    from esptgpt.codegen import console_sources
-
     program = build_for_board(file, plan, [toolchain.port_folder() / "port.c", *console_sources()])
     return [*_qemu_command(plan.board.name, program, file.path), "-serial", "stdio"]
 
 
-def build_for_board(file: "ModelFile", plan: "Plan", sources: Sequence[Path], *, strict: bool = False) -> Path:
+def build_for_board(file: ModelFile, plan: Plan, sources: Sequence[Path], *, strict: bool = False) -> Path:
     """`sources` with the engine, and the plan's memory behind ports/qemu/board.h."""
-    from esptgpt.codegen import include_folders, write_headers
-
     with tempfile.TemporaryDirectory() as headers:
         write_headers(file, plan, Path(headers))
         sources = [*sources, toolchain.port_folder() / "board.c", *engine_sources()]
@@ -118,8 +115,8 @@ def _set_tracing(chip: str, keyboard: IO[bytes], screen: IO[bytes], *, on: bool)
 
 
 def _send(keyboard: IO[bytes], data: bytes) -> None:
-    keyboard.write(data)
-    keyboard.flush()
+    with suppress(OSError):  # QEMU has ended, and its output says why.
+        os.write(keyboard.fileno(), data)
 
 
 def _stop_when_silent(qemu: "subprocess.Popen[bytes]", heard: threading.Event, patience: float) -> None:

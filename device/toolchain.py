@@ -1,6 +1,5 @@
 """Cross-compiling freestanding C for the emulated chips."""
 
-import hashlib
 import os
 import shutil
 import subprocess
@@ -14,6 +13,7 @@ from filelock import FileLock
 
 from esptgpt.core.errors import EsptgptError
 from esptgpt.core.files import cache_folder, package_folder
+from esptgpt.core.native import engine_folder, fingerprint
 
 INSTALL = "On Debian, run scripts/install-emulators in esptgpt's source. Elsewhere, "
 
@@ -114,15 +114,15 @@ def build_program(
 
     With `strict`, an ESP32 program crashes on any access but an aligned word's to word-only memory.
     """
-    port, architecture = port_folder(), ARCHITECTURES[chip]
-    folders = [port, package_folder("firmware") / "engine", *include]
+    port, engine, architecture = port_folder(), engine_folder(), ARCHITECTURES[chip]
     common = [*FLAGS, *architecture.flags, f"-DCONFIG_IDF_TARGET_{chip.upper()}=1"]
     # The model runs in the middle of the program's hardware loops, so it may have none of its own.
     machine = [*common, "-fno-branch-count-reg"]
     jobs = [(port / name, machine, [port], MODELS[chip]) for name in ("machine.c", *architecture.machine_sources)]
     models = (*MODELS[chip], "strict.inc") if strict else MODELS[chip]
     jobs += [(port / "runtime.c", common, [port], models)]
-    jobs += [(source, [*common, *flags], folders, models) for source in sources]
+    for source in sources:  # The engine needs no generated header, so one build of it serves every model.
+        jobs += [(source, [*common, *flags], [port, engine, *([] if source.parent == engine else include)], models)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         objects = list(pool.map(lambda job: _compile(chip, *job), jobs))
 
@@ -130,7 +130,7 @@ def build_program(
     libraries = [_libgcc(compiler(chip))] if architecture is RISCV else []
     options = [*architecture.link_flags, f"--defsym=RAM_START={architecture.ram_start}", "-z", "noexecstack"]
     command: list[str | Path] = [binary_tool(chip, "ld"), *options, "-T", script, *objects, *libraries]
-    return _made_once(f"{chip}-{_digest(command, [script])}.elf", command)
+    return _made_once(f"{chip}-{fingerprint([script], [], command)}.elf", command)
 
 
 def run_tool(*command: str | Path) -> str:
@@ -158,15 +158,12 @@ def _libgcc(gcc: Path) -> str:
 
 def _compile(chip: str, source: Path, flags: list[str], folders: list[Path], models: tuple[str, ...]) -> Path:
     gcc, macros = compiler(chip), [port_folder() / name for name in models]
-    command: list[str | Path] = [gcc, *flags, *(f"-I{folder}" for folder in folders)]
-    # Preprocessing is quick, and shows exactly which changes matter.
-    text = run_tool(*command, "-E", "-P", source)
-    name = f"{source.stem}-{_digest([gcc, version(gcc), *flags, text], macros)}.o"
-    return _made_once(name, [*command, *(word for path in macros for word in ("-Xassembler", path)), "-c", source])
-
-
-def _digest(words: Sequence[object], files: Sequence[Path]) -> str:
-    return hashlib.sha256(repr([words, [path.read_bytes() for path in files]]).encode()).hexdigest()[:20]
+    name = f"{source.stem}-{fingerprint([source, *macros], folders, (gcc, version(gcc), flags))}.o"
+    options = [
+        *(f"-I{folder}" for folder in folders),
+        *(word for path in macros for word in ("-Xassembler", str(path))),
+    ]
+    return _made_once(name, [gcc, *flags, *options, "-c", source])
 
 
 def _made_once(name: str, command: Sequence[str | Path]) -> Path:

@@ -8,10 +8,11 @@ import numpy as np
 from elftools.elf.elffile import ELFFile
 from numpy.typing import NDArray
 
-from esptgpt.core.speed import PIPELINES
+from esptgpt.core.speed import PIPELINES, Pipeline
 from esptgpt.device.disassembly import Instruction, disassemble
 
 CHUNK_BYTES = 1 << 22
+CHUNK_INSTRUCTIONS = 1 << 20
 LONGEST_DELAY = 2
 
 
@@ -59,26 +60,26 @@ def traced_range(program: Path) -> str:
 
 def read_trace(log: IO[bytes]) -> tuple[NDArray[np.uint32], str]:
     """The addresses in a log of `exec`, and the start of anything else that QEMU had to say."""
-    parts, complaints, rest = [np.empty(0, np.int64)], b"", b""
+    parts, complaints, rest = [np.empty(0, np.uint32)], b"", b""
     while chunk := log.read(CHUNK_BYTES):
         whole, newline, rest = (rest + chunk).rpartition(b"\n")
         parts.append(_addresses(np.frombuffer(whole + newline, np.uint8)))
         if not complaints and not whole.startswith(b"Trace"):
             complaints = whole[:1000]
     addresses = np.concatenate(parts)
-    stopped = addresses < 0
-    return addresses[~(stopped | np.roll(stopped, -1))].astype(np.uint32), complaints.decode(errors="replace")
+    stopped = addresses == 0
+    return addresses[~(stopped | np.roll(stopped, -1))], complaints.decode(errors="replace")
 
 
-def _addresses(text: NDArray[np.uint8]) -> NDArray[np.int64]:
-    """Of lines like `Trace 0: 0x7f00 [00000000/00100e20/00000000/ff020201] name`; -1 takes the line before back."""
+def _addresses(text: NDArray[np.uint8]) -> NDArray[np.uint32]:
+    """Of lines like `Trace 0: 0x7f00 [00000000/00100e20/00000000/ff020201] name`; 0 takes the line before back."""
     starts = np.flatnonzero(text == ord("\n"))
     starts = np.concatenate([[0], starts[:-1] + 1])[: len(starts)]
     starts = starts[np.isin(text[starts], list(b"TS"))]  # `Stopped execution`: the block was logged, but did not run.
     traced = text[starts] == ord("T")
     slashes = np.flatnonzero(text == ord("/"))
     ends = slashes[np.searchsorted(slashes, starts[traced]) + 1]
-    addresses = np.full(len(starts), -1)
+    addresses = np.zeros(len(starts), np.uint32)
     addresses[traced] = np.frombuffer(bytes.fromhex(text[ends[:, None] + np.arange(-8, 0)].tobytes().decode()), ">u4")
     return addresses
 
@@ -86,6 +87,14 @@ def _addresses(text: NDArray[np.uint8]) -> NDArray[np.int64]:
 def profile(chip: str, program: Path, trace: NDArray[np.uint32]) -> Profile:
     """Replays a trace through an in-order pipeline that issues one instruction a cycle."""
     known = disassemble(chip, program)
+    costs: dict[int, Cost] = {}
+    for start in range(0, len(trace), CHUNK_INSTRUCTIONS):
+        for address, cost in _replay(trace[start : start + CHUNK_INSTRUCTIONS], known, PIPELINES[chip]).items():
+            costs[address] = _sum([cost, costs.get(address, Cost(0, 0))])
+    return Profile(known, dict(sorted(costs.items())))
+
+
+def _replay(trace: NDArray[np.uint32], known: dict[int, Instruction], pipeline: Pipeline) -> dict[int, Cost]:
     addresses, order = np.unique(trace[np.isin(trace, list(known))], return_inverse=True)
     ran = [known[address] for address in addresses.tolist()]
 
@@ -94,7 +103,7 @@ def profile(chip: str, program: Path, trace: NDArray[np.uint32]) -> Profile:
     taken = np.array([instruction.branches for instruction in ran], bool)[order]
     taken[:-1] &= ends[order[:-1]] != addresses[order[1:]]
     stalls = np.array([instruction.extra_cycles for instruction in ran], np.int8)[order]
-    stalls += taken * np.int8(PIPELINES[chip].branch_delay)
+    stalls += taken * np.int8(pipeline.branch_delay)
 
     # A result is waited for once: time lost between its maker and its user counts towards the delay.
     for distance in range(1, LONGEST_DELAY + 1):
@@ -106,7 +115,7 @@ def profile(chip: str, program: Path, trace: NDArray[np.uint32]) -> Profile:
         stalls[distance - 1 : -1] += np.maximum(wait, 0)
 
     totals = zip(np.bincount(order).tolist(), np.bincount(order, stalls).astype(int).tolist(), strict=True)
-    return Profile(known, {address: Cost(*total) for address, total in zip(addresses.tolist(), totals, strict=True)})
+    return {address: Cost(*total) for address, total in zip(addresses.tolist(), totals, strict=True)}
 
 
 def _delay(maker: Instruction, user: Instruction) -> int:
