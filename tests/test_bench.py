@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from emulator_support import require_chip
+from firmware_support import question_file
 from random_models import CLASSIC, model_folder, random_file
 
 from esptgpt.commands.bench import show_board
@@ -61,6 +62,12 @@ def test_past_the_window_a_token_s_cost_is_bounded(options, most):
     file = random_file(**options)
     steps = bench(file, plan_file(file, Board("esp32c3")), 32 + 320, trace=False).steps
     assert sum(step.instructions for step in steps[32:]) / 320 <= most * steps[31].instructions
+
+
+def test_a_question_and_answer_model_is_asked_again_until_it_has_made_the_tokens():
+    require_chip("esp32c3")
+    file = question_file()
+    assert sum(step.tokens for step in bench(file, plan_file(file, Board("esp32c3")), 100, trace=False).steps) == 100
 
 
 def test_the_command_reports_counts_as_counts_and_speeds_as_estimates():

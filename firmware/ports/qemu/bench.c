@@ -7,7 +7,7 @@
 enum { FOREVER_MS = 1000000 };
 
 static uint32_t reading_cost; /* of the counter itself, which a board would not read */
-static uint32_t handovers, overlapped;
+static uint32_t handovers, overlapped, tokens_made;
 
 static void share_and_time(void *cores, esptgpt_job_t *job, void *argument) {
     (void)cores;
@@ -37,6 +37,7 @@ static esptgpt_status_t step(esptgpt_t *gpt, bool traced) {
     if (traced) machine_trace(false);
     if (status != ESPTGPT_OK) return status;
 
+    tokens_made += gpt->info.generated - before.generated;
     machine_print("[step]");
     machine_report("instructions", instructions);
     machine_report("overlapped", overlapped);
@@ -65,15 +66,18 @@ int main(void) {
                                      context, .share = port.share};
     esptgpt_status_t status = esptgpt_open_with(&gpt, &config);
     if (status == ESPTGPT_OK) status = esptgpt_self_check(&gpt);
-    gpt.sampling = (esptgpt_sampling_t){.tokens = tokens, .top_p = 1000, .repeat_penalty = 1000, .ignore_stop = 1};
+    gpt.sampling = (esptgpt_sampling_t){.top_p = 1000, .repeat_penalty = 1000, .ignore_stop = 1};
     if (status == ESPTGPT_OK) status = esptgpt_prompt(&gpt, prompt);
-    for (uint32_t i = 0; status == ESPTGPT_OK; i++)
+    for (uint32_t i = 0; status == ESPTGPT_OK && tokens_made < tokens; i++) {
         status = step(&gpt, trace_interval && i % trace_interval == trace_interval / 2);
+        /* The answer to a question ends whatever the settings say, so ask again. */
+        if (status == ESPTGPT_DONE && gpt.info.generated) status = esptgpt_prompt(&gpt, prompt);
+    }
 
     machine_print("[kernels] ");
     machine_print(gpt.kernels);
     machine_report("rejected", gpt.info.rejected_kernels);
     machine_print("\n# ");
     machine_print(esptgpt_explain(status));
-    return status != ESPTGPT_DONE;
+    return status != ESPTGPT_OK;
 }
