@@ -60,7 +60,7 @@ def page_contents(
         "own_prompt": prompt is None,
         "read_as": tokenizer.decode(typed),
         "merging": merging(tokenizer, typed),
-        "tokens": [{"id": token, "label": label(token)} for token in tokens],
+        "tokens": [{"id": token, "label": label(token, first=not at)} for at, token in enumerate(tokens)],
         "embeddings": _embeddings(decoder, tokens, label),
         "attention": [[_attention(head) for head in layer] for layer in seen.attention],
         "stream": _stream(decoder, seen, label),

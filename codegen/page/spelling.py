@@ -24,9 +24,10 @@ def spell(piece: bytes) -> str:
     return "".join(_VISIBLE.get(each) or (each if each.isprintable() else _hexadecimal(each)) for each in characters)
 
 
-def token_label(checkpoint: Checkpoint, token: int) -> str:
+def token_label(checkpoint: Checkpoint, token: int, first: bool = False) -> str:
+    """One token often both starts and ends a text, so its name depends on whether it comes `first`."""
     tokenizer, dialogue = checkpoint.tokenizer, checkpoint.dialogue
-    roles = {tokenizer.stop: "end", tokenizer.start: "start" if tokenizer.start != tokenizer.stop else "break"}
+    roles = {tokenizer.start: "start", tokenizer.stop: "start" if first else "end"}
     role = "answer" if dialogue and token == dialogue.separator else roles.get(token, "special")
     return spell(tokenizer.piece(token)) or f"[{role}]"
 

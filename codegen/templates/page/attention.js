@@ -1,6 +1,7 @@
 // Every head in small, and the chosen one in full.
 
 const MOST_LABELLED_TOKENS = 32;
+const MOST_HEADS_A_ROW = 6;
 
 /** A head is the lower triangle of its matrix, a byte for the square root of each weight. */
 function weightsOf(head) {
@@ -40,7 +41,7 @@ function drawAttended(layer, head) {
     const masked = isMasked(layer, followed, read);
     const share = masked ? 0 : weight(followed, read);
     const tinted = fill(chip(label, masked ? "masked" : "tinted"), { style: `--share: ${share ** 0.7}` }, []);
-    return html("span", { class: "numbered" }, tinted, html("small", {}, masked ? "–" : `${Math.round(100 * share)}%`));
+    return captioned(tinted, masked ? "–" : `${Math.round(100 * share)}%`);
   }));
 }
 
@@ -61,7 +62,8 @@ function drawAttention() {
     heads.map((_, head) =>
       choice("head", `Layer ${layer + 1}, head ${head + 1}`, () => choose(layer, head), headPicture(layer, head))),
   )));
-  $("heads").style.setProperty("--heads", Math.min(Math.max(page.shape.heads, 3), 6));
+  const rows = Math.ceil(page.shape.heads / MOST_HEADS_A_ROW);
+  $("heads").style.setProperty("--columns", Math.ceil(page.shape.heads / rows));
   $("heads").querySelector("input").checked = true;
   choose(...chosen);
   followers.push(() => drawAttended(...chosen));

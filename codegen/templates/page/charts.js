@@ -9,7 +9,8 @@ const svg = (tag, attributes, ...children) =>
 function ticks(most, leastStep) {
   const decade = 10 ** Math.floor(Math.log10(Math.max(most / 5, leastStep)));
   const step = [1, 2, 5, 10].map((factor) => factor * decade).find((each) => most / each <= 6);
-  return Array.from({ length: Math.max(Math.ceil(most / step), 1) + 1 }, (_, at) => Number((at * step).toPrecision(6)));
+  const length = Math.max(Math.ceil(most / step), 1) + 1;
+  return Array.from({ length }, (_, at) => Number((at * step).toPrecision(6)));
 }
 
 /** Drawn at the width that it will have, so that its text keeps its size on a phone. */
@@ -45,7 +46,7 @@ function lossChart(history, baseline, width) {
 
 function drawTraining() {
   if (!page.training?.history.length) {
-    const reason = page.training ? "Its training ended before any loss was measured" : "It was trained elsewhere";
+    const reason = page.training ? "Its training ended before any was measured" : "It was imported";
     show("loss", absence(`This model has no loss curve. ${reason}.`));
     return;
   }
@@ -58,7 +59,11 @@ function drawTraining() {
     frame,
     html("p", { class: "legend" },
       swatch("float", "Validation"), swatch("faint", "Training"), swatch("negative", "Bigram baseline")),
-    html("figcaption", {}, `The best validation loss was ${best.toFixed(3)}; the bigram's is ${baseline.toFixed(3)}.`),
+    html(
+      "figcaption", {},
+      `The best validation loss was ${best.toFixed(3)}; the bigram's is ${baseline.toFixed(3)}.`,
+      page.answers_questions && " Validation here means the very pairs that the model was taught.",
+    ),
   );
   const redraw = () => frame.replaceChildren(lossChart(history, baseline, frame.clientWidth));
   addEventListener("resize", redraw);
@@ -67,7 +72,7 @@ function drawTraining() {
 
 function drawQuantization() {
   if (!page.quantization) {
-    show("errors", absence(notQuantized()));
+    show("errors", absence(NOT_QUANTIZED));
     return;
   }
   const { bits, bytes, kl, top1, layer_errors: errors, on_prompt: onPrompt } = page.quantization;

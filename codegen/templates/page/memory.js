@@ -7,10 +7,11 @@ function memoryRow(name, capacity, blocks) {
   const used = blocks.reduce((sum, block) => sum + block.bytes, 0);
   const stretch = ({ title, bytes, colour }) =>
     html("i", { title: `${title}: ${number(bytes)} bytes`, style: `flex: ${bytes}; background: var(--${colour})` });
+  const free = html("i", { style: `flex: ${Math.max(capacity - used, 0)}` });
   return html(
     "div", { class: used > capacity ? "region overfull" : "region" },
     html("h3", {}, name, html("span", {}, `${size(used)} of ${size(capacity)}`)),
-    html("div", { class: "blocks" }, blocks.map(stretch), html("i", { style: `flex: ${Math.max(capacity - used, 0)}` })),
+    html("div", { class: "blocks" }, blocks.map(stretch), free),
     html("p", { class: "legend" }, blocks.map(({ title, bytes, colour }) => swatch(colour, `${title} ${size(bytes)}`))),
   );
 }
@@ -43,9 +44,9 @@ function drawMemory() {
       ["Board", memory.board],
       ["Context", number(memory.context)],
       ["The model is", verdict],
-      ...(memory.fits ? [["Estimated speed", `${number(Math.round(memory.estimated_tokens_per_second))} tokens/s`]] : []),
+      ...(memory.fits ? [["Estimated speed", `${number(memory.estimated_tokens_per_second)} tokens/s`]] : []),
     ])),
-    !memory.fits && html("p", { class: "warning" }, `The model does not fit.${homeless} ${memory.what_would_fit}`),
+    !memory.fits && html("p", { class: "warning" }, `It does not fit.${homeless} `, withCode(memory.what_would_fit)),
     memory.regions.map(regionRow),
     flashRow(memory),
     html(

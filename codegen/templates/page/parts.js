@@ -23,7 +23,9 @@ function size(bytes) {
 }
 
 const chip = (label, kind = "") => html("bdi", { class: `chip ${kind}`, title: label }, label);
-const absence = (...words) => html("p", { class: "absence" }, words);
+const captioned = (node, caption) => html("span", { class: "captioned" }, node, html("small", {}, caption));
+const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? html("code", {}, part) : part));
+const absence = (text) => html("p", { class: "absence" }, withCode(text));
 const swatch = (colour, ...words) => html("span", {}, html("i", { style: `background: var(--${colour})` }), words);
 const facts = (pairs) => pairs.map(([term, value]) => html("div", {}, html("dt", {}, term), html("dd", {}, value)));
 

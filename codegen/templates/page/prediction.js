@@ -4,23 +4,25 @@ const MODELS = page.quantization
   ? { float: "Float", quantized: `${page.quantization.bits} bits, in the chip's C engine` }
   : { float: "Float" };
 
-const notQuantized = () =>
-  ["This model is not quantized yet. Run ", html("code", {}, "esptgpt quantize"), " and make the page again."];
+const NOT_QUANTIZED = "This model is not quantized yet. Run `esptgpt quantize` and make the page again.";
 
 function drawCandidates() {
   show("candidate-legend", Object.entries(MODELS).map(([model, name]) => swatch(model, name)));
   followers.push(() => {
     const { candidates, kl } = page.predictions[followed];
-    show("candidate-title", "What comes after ", followedChip(), "?");
+    const models = Object.keys(MODELS);
+    const most = Math.max(...candidates.flatMap((candidate) => models.map((model) => candidate[model])), 1e-4);
+    show("candidate-title", "The likeliest after ", followedChip());
     show("candidates", candidates.map((candidate) => [
       chip(candidate.label, candidate.follows ? "next" : ""),
-      html("div", {}, Object.keys(MODELS).map((model) => bar(candidate[model], percent(candidate[model]), model))),
+      html("div", {}, models.map((model) => bar(candidate[model] / most, percent(candidate[model]), model))),
     ]));
     const follows = candidates.find((candidate) => candidate.follows);
     show(
       "candidate-note",
       follows && ["The prompt goes on with ", chip(follows.label, "next"), ". "],
-      page.quantization ? `The two differ here by a KL divergence of ${kl.toFixed(4)} nats.` : notQuantized(),
+      page.answers_questions && follows && "It was trained on answers alone, so its guesses here mean little. ",
+      page.quantization ? `The two differ here by a KL divergence of ${kl.toFixed(4)} nats.` : withCode(NOT_QUANTIZED),
     );
   });
 }

@@ -9,7 +9,7 @@ function drawHeader() {
   show("prompt", page.prompt || html("span", { class: "note" }, "An empty prompt"));
   if (page.own_prompt) {
     const source = page.answers_questions ? "This is the default question." : "The model wrote this prompt itself.";
-    show("prompt-note", `${source} Give your own with `, html("code", {}, "--prompt"), ".");
+    show("prompt-note", source, withCode(" Give your own with `--prompt`."));
   }
   show("facts", facts([
     ["Parameters", number(shape.parameters)],
@@ -75,14 +75,14 @@ function drawMerges() {
 }
 
 function drawTokens() {
-  const numbered = ({ id, label }) => html("span", { class: "numbered" }, chip(label), html("small", {}, String(id)));
-  show("numbers", page.tokens.map(numbered));
+  show("numbers", page.tokens.map(({ id, label }) => captioned(chip(label), String(id))));
   const count = `${counted([...page.prompt].length, "character")} became ${counted(page.tokens.length, "token")}, ` +
     (page.answers_questions ? "counting the marks around the question." : "counting the one that starts every text.");
   const reason = page.answers_questions
     ? " Case and punctuation are dropped from a question, so it was read as "
     : " The vocabulary lacks some of the characters, so the text was read as ";
-  show("token-note", count, page.read_as !== page.prompt && [reason, html("q", {}, page.read_as.trim()), "."]);
+  const read = page.read_as.trim();
+  show("token-note", count, read !== page.prompt.trim() && [reason, html("q", {}, read), "."]);
 }
 
 function drawPicker() {

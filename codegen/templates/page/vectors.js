@@ -22,6 +22,7 @@ function drawEmbeddings() {
   show("embedding-rows", rows);
   followers.push(() => {
     rows.forEach((row, at) => row.classList.toggle("followed", at === followed));
+    $("embedding-rows").scrollTop = rows[followed].offsetTop - $("embedding-rows").clientHeight / 2;
     show("neighbour-title", "Nearest to ", followedChip(), " by cosine");
     const { neighbours } = page.embeddings[followed];
     show("neighbours", neighbours.map(({ label, cosine }) => [chip(label), bar(cosine, cosine.toFixed(2))]));
