@@ -161,8 +161,8 @@ class Bootloader:
             self._observer.note(f"The transfer failed. Trying again at {self._bauds[0]} baud.")
 
     def _explain(self, output: str) -> EsptgptError | None:
-        if unopened := re.search(r"Could not open .*\s*\((.*)\)", output):
-            return ports.explain_unopened(self.port, unopened[1])
+        if unopened := re.search(r"Could not open .*\s*\((.*)\)|invalid URL.*", output):
+            return ports.explain_unopened(self.port, unopened[1] or unopened[0])
         for pattern, (cause, next_step) in _FAILURES.items():
             if re.search(pattern, output):
                 return EsptgptError(cause.format(port=self.port), next_step)

@@ -66,4 +66,5 @@ def _show_training(observer: Observer, event: Event) -> None:
         case Progress():
             observer.progress(f"Training: step {event.step}, loss {event.loss:.2f}", event.done)
         case Validation(progress, _, sample):
-            observer.note(f"   {progress.done:4.0%}  {' '.join(sample.split())[:68]}")
+            words = sample.replace("\ufffd", "").split()  # At first it writes bytes that are no characters.
+            observer.note(f"   {progress.done:4.0%}  {' '.join(words)[:68]}")

@@ -209,8 +209,9 @@ def test_a_port_that_is_missing_or_busy_or_no_port_at_all(use, tmp_path):
     with pytest.raises(EsptgptError, match="There is no port"):
         use(str(tmp_path / "ttyUSB9"))
     (tmp_path / "notes").touch()
-    with pytest.raises(EsptgptError, match="cannot be opened as a serial port"):
-        use(str(tmp_path / "notes"))
+    for name in (str(tmp_path / "notes"), "nonsense://"):
+        with pytest.raises(EsptgptError, match="cannot be opened as a serial port"):
+            use(name)
     with (
         pseudo_terminal() as terminal,
         serial.Serial(terminal.name, exclusive=True),
