@@ -21,12 +21,18 @@ from esptgpt.trainer.sampler import sample
 
 _SHORT_WINDOW = 128
 _LEAST_HELD_OUT = 256
+_MOST_PAIRS = 20_000  # Of more, an even sample is checked.
 
 
 @dataclass(frozen=True)
 class Batch:
     tokens: Tensor  # [windows, time]
-    scored: Tensor | None = None  # The positions whose predictions matter, unless all do.
+    answers: Tensor | None = None  # For pairs: the token to predict at each position, or UNSCORED.
+
+    @property
+    def scored(self) -> Tensor:
+        """The positions whose predictions matter."""
+        return torch.ones_like(self.tokens, dtype=torch.bool) if self.answers is None else self.answers != UNSCORED
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,7 @@ class Pairs:
         while True:
             padded = pad([self.pairs[index] for index in random.permutation(len(self.pairs))], size, self.context)
             for index in random.permutation(len(padded)):
-                yield Batch(padded[index].inputs, padded[index].targets != UNSCORED)
+                yield Batch(padded[index].inputs, padded[index].targets)
 
 
 Text = RunningText | Pairs
@@ -104,7 +110,7 @@ def held_out_text(decoder: Decoder, tokenizer: Tokenizer, samples: Samples | Non
                 f"A context of {shape.context} would cut the longest question and answer.",
                 f"Use --context {longest} or more.",
             )
-        return pairs, "trained answers"
+        return pairs[:: math.ceil(len(pairs) / _MOST_PAIRS)], "trained answers"
     most = affordable_tokens(shape) // 2
     if samples and len(samples.validation.tokens) >= _LEAST_HELD_OUT:
         return list(sliding_windows(samples.validation.tokens[: 2 * most], shape.context)), "validation text"

@@ -5,6 +5,7 @@ from time import monotonic
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from esptgpt.core.quantized import CODE_RANGE
 from esptgpt.quantize.calibration import Batch
@@ -37,8 +38,7 @@ def distil(
             batch = next(batches)
             with hardware.autocast():
                 logits, wanted = student(batch.tokens), teacher(batch.tokens)
-            gradient = logits.detach().softmax(-1, torch.float32).sub_(wanted.softmax(-1, torch.float32))
-            logits.backward(gradient if batch.scored is None else gradient * batch.scored[..., None])
+            logits.backward(_gradient(logits.detach(), wanted, batch))
             steps += 1
             pace = min(1, steps / _WARM_UP_STEPS) * (1 - share)
             with torch.no_grad():
@@ -51,6 +51,18 @@ def distil(
             progress(share)
     student.eval().requires_grad_(False)
     return steps
+
+
+def _gradient(logits: Tensor, float_logits: Tensor, batch: Batch) -> Tensor:
+    """Of the KL divergence from the float model."""
+    chances, wanted = logits.softmax(-1, torch.float32), float_logits.softmax(-1, torch.float32)
+    if batch.answers is None:
+        return chances.sub_(wanted)
+    # An answer that the float model only just gives would be lost to the least error, so it is taught as certain.
+    likeliest = wanted.argmax(-1)
+    right = likeliest == batch.answers
+    wanted[right] = functional.one_hot(likeliest[right], wanted.shape[-1]).float()
+    return chances.sub_(wanted).mul_(batch.scored[..., None])
 
 
 def _rates(student: Simulation) -> dict[nn.Parameter, Tensor]:

@@ -32,7 +32,7 @@ def observe(decoder: Decoder, batches: Sequence[Batch], curvature: bool) -> Obse
     seen = Observations()
     examples = defaultdict(list)
     tokens = sum(batch.tokens.numel() for batch in batches)
-    scored = sum(int(batch.tokens.numel() if batch.scored is None else batch.scored.sum()) for batch in batches)
+    scored = sum(int(batch.scored.sum()) for batch in batches)
     random = torch.Generator().manual_seed(0)
 
     def keep_inputs(name: str, x: Tensor) -> None:
@@ -85,9 +85,9 @@ def _add_products(means: dict[str, Tensor], name: str, vectors: Tensor, count: i
     means[name].addmm_(vectors.T, vectors, alpha=1 / count)
 
 
-def _fisher_gradient(logits: Tensor, scored: Tensor | None, random: torch.Generator) -> Tensor:
+def _fisher_gradient(logits: Tensor, scored: Tensor, random: torch.Generator) -> Tensor:
     """Random, with the covariance of the gradient for a sampled token, but far less noisy than that."""
     chances = logits.softmax(-1)
     noise = torch.empty_like(chances).bernoulli_(generator=random).mul_(2).sub_(1).mul_(chances.sqrt())
     gradient = noise.addcmul_(chances, noise.sum(-1, keepdim=True), value=-1)
-    return gradient if scored is None else gradient * scored[..., None]
+    return gradient.mul_(scored[..., None])

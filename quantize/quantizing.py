@@ -34,6 +34,7 @@ class Report:
     questions: int | None
     float_exact_answers: int | None
     exact_answers: int | None
+    lost_answers: int | None  # Those that only the float model gives.
     widened: list[str]  # The blocks' matrices that were given 8 bits in a 4-bit file.
     untied: bool  # The head was given its own copy of the embedding.
     fits: bool
@@ -99,6 +100,7 @@ def quantize(
         questions=len(windows) if asked else None,
         float_exact_answers=total.float_answers if asked else None,
         exact_answers=total.answers if asked else None,
+        lost_answers=total.lost_answers if asked else None,
         widened=file.notes.get("widened", []),
         untied=file.shape.tied != checkpoint.shape.tied,
         fits=plan.fits,

@@ -45,8 +45,8 @@ def compensate(steps: Tensor, scales: Tensor, bits: int, curvature: Curvature) -
     """Move the weights, counted in steps, so that rounding them to the nearest costs less.
 
     Each is rounded in turn, and those that come later make up for its error as far as the curvature allows: along
-    its row as in GPTQ (Frantar et al., 2022), and down its column too, as in YAQA (Tseng et al., 2025). The weights
-    on an antidiagonal do not depend on each other, so they are taken together.
+    its row, as in GPTQ, and down its column too. The weights on an antidiagonal do not depend on each other, so they
+    are taken together.
     """
     row_order, row_feedback = _feedback(curvature.outputs * scales.outer(scales))
     column_order, column_feedback = _feedback(curvature.inputs)

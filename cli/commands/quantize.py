@@ -61,8 +61,8 @@ def _explain(report: "Report") -> None:
         say(f"Kept at 8 bits, where they buy the most: {', '.join(report.widened)}.")
     if report.untied:
         say("The head has its own copy of the embedding, so that its outlying inputs could be tamed.")
-    if (report.exact_answers or 0) < (report.float_exact_answers or 0):
-        remedy = "more --minutes, or --bits 8" if report.bits == 4 else "more --minutes"
-        say(f"Some answers were lost. Try {remedy}.", style="yellow")
+    if report.lost_answers:
+        remedy = " Try more --minutes, or --bits 8." if report.bits == 4 else ""
+        say(f"Rounding lost {report.lost_answers:,} of the answers that the float model gives.{remedy}", style="yellow")
     if not report.fits:
         say("It does not fit its board; `esptgpt plan` says what would.", style="yellow")
