@@ -61,7 +61,7 @@ class Trial:
         file = self.scratch / "pairs.jsonl"
         file.write_text("\n".join(json.dumps({"question": question, "answer": answer}) for question, answer in pairs))
         training = self.train(file, minutes)
-        exams = {"trained": pairs, **exams}
+        exams = {"trained": pairs[:1000], **exams}
         answers = iter(self.on_board([question for exam in exams.values() for question, _ in exam]))
         right = {name: sum(next(answers) == answer.strip() for _, answer in exam) for name, exam in exams.items()}
         shares = (

@@ -72,7 +72,7 @@ def _expand(path: Path, model_folder: Path) -> list[Path]:
     matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207 - Path.glob finds hidden files.
     files = [file for file in matches if file.is_file() and not file.resolve().is_relative_to(model_folder)]
     if not files:
-        raise EsptgptError(f"There is no file {path}.", "Check the name, or leave it out to train on the example.")
+        raise EsptgptError(f"There is no file {path}.", "Check the name.")
     return files
 
 
