@@ -205,7 +205,9 @@ def changed(data, offset, byte):
 )
 def test_a_bad_model_is_named_and_generates_nothing(boot, file, spoil, code):
     with boot(spoil(file.data)) as board:
-        assert board.boot["code"] == board.ask("/hello")["status"] == code
+        board.send("/hello\n")
+        board.read_until(b"/hello")  # On a slow machine the fault is repeated first.
+        assert board.boot["code"] == board.reply()["status"] == code
         for reply in board.ask("Hi"), board.ask("/more"), board.ask("/bench"):
             assert (reply.kind, reply["code"], reply.text) == ("fault", code, "")
             assert "esptgpt flash" in reply.raw
