@@ -18,6 +18,7 @@ from esptgpt.device.bench import bench
 
 MODELS = 72
 TRACE_EVERY = 11
+SHARPNESS = 7  # A trained model gives most of a long window no weight, and the kernels skip that part.
 
 
 def draw_model(seed):
@@ -34,7 +35,8 @@ def draw_model(seed):
         width=32 if attentive else choose([32, 48, 64, 96, 128, 160, 256]),
         heads=kv_heads * choose([1, 2]),
         kv_heads=kv_heads,
-        head_size=choose([6, 8, 8, 8, 16, 16, 24, 32, 32, 64]),
+        head_size=(head_size := choose([6, 8, 8, 8, 16, 16, 24, 32, 32, 64])),
+        attention_scale=SHARPNESS * head_size**-0.5 if attentive else None,
         hidden=32 if attentive else choose([32, 100, 192, 384]),
         positions=choose(["rotary", "learned"]),
         norm=choose(["rms", "layer"]),
