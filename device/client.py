@@ -13,8 +13,17 @@ from esptgpt.core.errors import EsptgptError
 from esptgpt.core.sampling import FRACTIONS, Sampling
 from esptgpt.core.text import printable
 from esptgpt.device import ports
-from esptgpt.device.diagnosis import BoardTrouble, Symptom, diagnose, explain_reset, is_hopeless, shows_reset
-from esptgpt.device.link import Link, Record, Text
+from esptgpt.device.diagnosis import (
+    BoardTrouble,
+    Symptom,
+    boot_loop,
+    diagnose,
+    explain_reset,
+    garbled_reply,
+    is_hopeless,
+    shows_reset,
+)
+from esptgpt.device.link import GARBLED, Link, Record, Text
 from esptgpt.device.observer import NOBODY, Observer
 from esptgpt.device.summaries import describe_answer
 
@@ -22,9 +31,10 @@ PROTOCOL = "1"
 
 HELLO_SECONDS = 5.0  # For any sign of our firmware. Halfway through, a board that shows none is reset.
 BOOT_SECONDS = 60.0  # For checking the largest model in the slowest flash mode.
-SILENCE_SECONDS = 300.0  # For reading the longest prompt, or a benchmark.
+SILENCE_SECONDS = 600.0  # For the largest model to read the longest prompt.
 REPLUG_SECONDS = 60.0
 _MOST_REPLUGS = 5
+_MOST_GARBLED_HELLOS = 5
 
 _STOP = "\x03"
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x1f\x7f\\]")
@@ -77,11 +87,11 @@ class Client:
         """The latest answer's figures, for people."""
         return describe_answer(self.identity, self.stats)
 
-    def command(self, line: str) -> dict[str, str]:
-        """Run one console command, and give the fields of the record that closes it."""
+    def command(self, line: str, extra_seconds: float = 0) -> dict[str, str]:
+        """Run one console command, which may be silent for that much longer, and give its closing record's fields."""
         self._get_in_step()
         try:
-            return self._ask(line)
+            return self._ask(line, extra_seconds)
         except OSError as error:
             raise self._unplugged() from error
 
@@ -145,18 +155,22 @@ class Client:
         if str(received) != self.stats.get("bytes"):
             self._observer.note("Some of that text was lost or garbled on its way. Try another cable or USB socket.")
 
-    def _ask(self, line: str) -> dict[str, str]:
+    def _ask(self, line: str, extra_seconds: float = 0) -> dict[str, str]:
         self._link.send(f"{line}\n")
-        while isinstance(event := self._next_event(), Text):
+        while isinstance(event := self._next_event(extra_seconds), Text):
             pass
+        if event is GARBLED:
+            raise garbled_reply()
         return event.fields
 
-    def _next_event(self) -> Record | Text:
+    def _next_event(self, extra_seconds: float = 0) -> Record | Text:
         """Of the reply that is under way."""
-        deadline = time.monotonic() + (math.inf if self._simulated else SILENCE_SECONDS)
+        deadline = time.monotonic() + (math.inf if self._simulated else SILENCE_SECONDS + extra_seconds)
         while not (event := self._link.receive()):
             if self._link.booting or shows_reset(self._link.noise) or time.monotonic() > deadline:
                 break
+            if self._link.is_ready_again:  # The closing record has lost its name.
+                return GARBLED
         if event is None or (isinstance(event, Record) and event.name == "boot"):
             noise = self._link.noise
             raise (
@@ -187,18 +201,18 @@ class Client:
                     self._ask("/more")  # Brings the fault in the board's own words.
                 return explain_reset(noise, self.identity.get("reset", "") if restarted else "")
             if self._simulated:
-                break
+                raise self._unplugged()
             self._observer.note(f"Lost {self._link.name}. Waiting for it to come back...")
             if not self._link.reopen(REPLUG_SECONDS):
-                break
+                raise self._unplugged()
             self._observer.note(f"Reconnected on {self._link.name}.")
             restarted = True
-        raise self._unplugged()
+        raise boot_loop()  # A native USB port goes away with each restart.
 
     def _greet(self) -> str:
         """Stop any answer and skip to the reply to a fresh hello. Gives the noise that came first."""
         link, start = self._link, time.monotonic()
-        tag, next_hello, pause, was_reset = "", 0.0, 0.5, self._simulated
+        tag, next_hello, pause, was_reset, garbled = "", 0.0, 0.5, self._simulated, 0
         try:
             while True:
                 waited = time.monotonic() - start
@@ -208,7 +222,11 @@ class Client:
                 event = link.receive()
                 if isinstance(event, Record):
                     was_reset = link.booting = True  # It is ours and alive, so it deserves patience.
-                    if event.name == "done":
+                    if event is GARBLED:
+                        garbled, next_hello = garbled + 1, waited
+                        if garbled == _MOST_GARBLED_HELLOS:
+                            raise garbled_reply()
+                    elif event.name == "done":
                         self.stats = event.fields
                     elif event.fields.get("tag") == tag:
                         self.identity = event.fields

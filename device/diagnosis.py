@@ -11,6 +11,7 @@ Symptom = Literal[
     "boot loop",
     "download mode",
     "baud",
+    "garbled",
     "foreign",
     "silent",
     "unplugged",
@@ -59,6 +60,18 @@ def explain_reset(noise: str, reason: str = "") -> BoardTrouble | None:
     return None
 
 
+def garbled_reply() -> BoardTrouble:
+    return BoardTrouble("garbled", "The board's reply was garbled on its way.", "Try another cable or USB socket.")
+
+
+def boot_loop() -> BoardTrouble:
+    return BoardTrouble(
+        "boot loop",
+        "The board is in a boot loop: it restarts before its firmware runs.",
+        "Run `esptgpt flash --flash-mode dio40`, and disconnect anything from its pins.",
+    )
+
+
 def diagnose(port: str, baud: int, noise: str) -> BoardTrouble:
     """Why nothing answered the hello."""
     if "waiting for download" in noise:
@@ -76,11 +89,7 @@ def diagnose(port: str, baud: int, noise: str) -> BoardTrouble:
             "Run `esptgpt flash` again.",
         )
     if is_hopeless(noise):
-        return BoardTrouble(
-            "boot loop",
-            "The board is in a boot loop: it restarts before its firmware runs.",
-            "Run `esptgpt flash --flash-mode dio40`, and disconnect anything from its pins.",
-        )
+        return boot_loop()
     # The ROM's banner is at 115200 baud, whatever the firmware that it starts uses.
     said = re.split(r"entry 0x[0-9a-f]+", noise)[-1].strip()
     garbled = sum(letter == "\ufffd" or not (letter.isprintable() or letter in "\n\t\x1b") for letter in said)

@@ -14,7 +14,8 @@ from esptgpt.device import ports
 
 _MOST_NOISE = 16384
 _TEXT, _READY = "| ", "> "
-_RECORDS = ("[boot]", "[hello]", "[settings]", "[done]", "[bench]", "[help]", "[error]", "[fault]")
+_SUMMED_RECORDS = ("[boot]", "[hello]", "[settings]", "[done]", "[bench]")
+_RECORDS = (*_SUMMED_RECORDS, "[help]", "[error]", "[fault]")
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,15 @@ class Record:
         name, *words = head.split(" ")
         if name not in _RECORDS:
             return None
+        if name in _SUMMED_RECORDS:
+            summed, _, total = line.rpartition(" sum=")
+            if total != str(sum(summed.encode())):
+                return GARBLED
+            words.pop()
         return cls(name[1:-1], {key: value for key, _, value in (word.partition("=") for word in words)}, remark)
+
+
+GARBLED = Record("garbled", {}, "")
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,7 @@ class Link:
         """Wait that long for the device to appear, under its old name or a new one."""
         deadline = time.monotonic() + seconds
         while True:
-            name = ports.port_with_identity(self._usb_identity) or self.name
+            name = ports.port_with_identity(self._usb_identity, self.name) or self.name
             try:
                 self._port = ports.open_port(name, self.baud)
                 break
@@ -62,7 +71,7 @@ class Link:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._events: deque[Record | Text] = deque()
         self._line = ""
-        self._in_text = False
+        self._in_text = self._echoed = False
         self.forget_noise()
 
     def forget_noise(self) -> None:
@@ -74,7 +83,13 @@ class Link:
         """The latest of what was neither text nor a record."""
         return self._noise + ("" if self._line.startswith(_READY) else self._line)
 
+    @property
+    def is_ready_again(self) -> bool:
+        """Whether the board has echoed the latest line, and has come to the end of its reply."""
+        return self._echoed and self._line == _READY
+
     def send(self, line: str) -> None:
+        self._echoed = False
         with suppress(SerialTimeoutException):  # A board that does not listen is found out by its silence.
             self._port.write(line.encode())
 
@@ -100,7 +115,7 @@ class Link:
         self._line = self._line[:_MOST_NOISE]
 
     def _end_line(self) -> None:
-        line, self._line, self._in_text = self._line, "", False
+        line, self._line, self._in_text, self._echoed = self._line, "", False, True
         if record := Record.parse(line):
             self._events.append(record)
         elif line.startswith("# esptgpt"):

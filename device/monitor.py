@@ -30,12 +30,11 @@ def connect(port: str | None = None, *, baud: int = ports.BAUD, observer: Observ
 def _likely_port(flashed: records.Flashed | None) -> str:
     if flashed and not flashed.usb_identity:
         return flashed.port
+    if flashed:  # Names change from one plugging to the next.
+        return ports.port_with_identity(flashed.usb_identity, flashed.port) or ports.find_port()
     try:
-        # Names change from one plugging to the next, and a board may have been flashed from another PC.
-        return ports.port_with_identity(flashed.usb_identity if flashed else None) or ports.find_port()
+        return ports.find_port()  # The board may have been flashed from another PC.
     except EsptgptError as error:
-        if flashed:
-            raise
         raise EsptgptError(
             f"Nothing has been flashed yet. {error.cause}",
             "Run `esptgpt flash` (without a board, `esptgpt flash --port virtual`), or give --port.",

@@ -50,9 +50,10 @@ def usb_identity(name: str) -> str | None:
     return _identity(port) if port and port.vid is not None else None
 
 
-def port_with_identity(identity: str | None) -> str | None:
+def port_with_identity(identity: str | None, old_name: str) -> str | None:
+    """On macOS, a bridge with two drivers has two names at once."""
     names = [port.device for port in comports() if _identity(port) == identity] if identity else []
-    return names[0] if len(names) == 1 else None
+    return old_name if old_name in names else names[0] if len(names) == 1 else None
 
 
 def open_port(name: str, baud: int = BAUD) -> serial.Serial:

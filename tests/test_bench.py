@@ -99,16 +99,13 @@ def test_the_virtual_board_is_timed_but_has_no_estimate():
     assert (figures["tokens"], figures["estimate"]) == (20, None)
 
 
-@pytest.mark.parametrize("same_model", [True, False])
-def test_a_board_s_figures_stand_beside_the_estimate_for_the_model_that_it_holds(same_model, monkeypatch, capsys):
-    file = model_folder("model").quantized()
+@pytest.mark.parametrize("folder", ["the same", "retrained", "damaged"])
+def test_a_board_s_figures_stand_beside_the_estimate_for_the_model_that_it_holds(folder, monkeypatch, capsys):
+    file, same_model = model_folder("model").quantized(), folder == "the same"
+    if not same_model:
+        file.path.write_bytes(random_file(seed=1).data if folder == "retrained" else b"")
     identity = {"version": "0.1.0", "chip": "esp32c3", "port": "idf", "kernels": "packed", "cores": "1", "bits": "4"}
-    identity |= {
-        "parameters": "1234",
-        "context": "16",
-        "psram_bytes": "0",
-        "model": f"{file.checksum + 1 - same_model:x}",
-    }
+    identity |= {"parameters": "1234", "context": "16", "psram_bytes": "0", "model": f"{file.checksum:x}"}
     record = {
         "reason": "limit",
         "tokens_per_second": "77.7",
@@ -118,7 +115,7 @@ def test_a_board_s_figures_stand_beside_the_estimate_for_the_model_that_it_holds
 
     @contextmanager
     def connect(port, observer):
-        yield SimpleNamespace(identity=identity, command={"/bench 10": record}.__getitem__)
+        yield SimpleNamespace(identity=identity, command=lambda line, _: {"/bench 10": record}[line])
 
     monkeypatch.setattr("esptgpt.device.bench_board.connect", connect)
     show_board(bench_board("COM7", 10), as_json=False)

@@ -40,9 +40,11 @@ def run(
     folder, choice = ModelFolder.find(model), BoardChoice(board, flash_mb, psram_mb, reserve_kb)
     if port not in (None, "qemu"):
         from esptgpt.device.bench_board import bench_board
-        from esptgpt.device_display import Notes
+        from esptgpt.device_display import DeviceDisplay
 
-        show_board(bench_board(port, tokens, folder, bits, choice, observer=Notes()), as_json)
+        with DeviceDisplay() as display:
+            measured = bench_board(port, tokens, folder, choice, observer=display)
+        show_board(measured, as_json)
         return
     file = folder.quantized(bits)
     emulate(file, plan_file(file, choice.resolve(folder.board()), context), tokens, profile, as_json)
@@ -129,5 +131,5 @@ def show_board(measured: "Measurement", as_json: bool) -> None:
     for label, *values, form in rows:
         cells = (f"{'' if value is None else format(value, form):>10}" for value in values)
         print(f"| {label:<19} | {' | '.join(cells)} |")
-    if not estimate:
-        say("For the estimates, give --model and --bits as you did to `flash`. The virtual board has none.")
+    if not estimate and about["port"] != "pc":
+        say("For the estimates, give --model as you did to `flash`.")

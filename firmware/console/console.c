@@ -11,7 +11,7 @@ static void command_hello(console_t *console, char *tag) {
     print_text("[hello]");
     print_identity(console);
     if (length) print_field("tag", tag);
-    print_line("");
+    print_record_end();
 }
 
 static void command_help(console_t *console, char *arguments);
@@ -70,7 +70,7 @@ void console_run(const port_t *port) {
     console_boot(&console);
     print_text("[boot]");
     print_identity(&console);
-    print_line("");
+    print_record_end();
     if (console.fault) print_fault(&console);
     else print_line("# Type a prompt, or /help. Any key stops the answer.");
     print_text("> ");

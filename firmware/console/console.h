@@ -49,6 +49,7 @@ void print_number(const char *name, uint64_t value);
 void print_thousandths(const char *name, uint64_t value);
 void print_hex(const char *name, uint32_t value);
 void print_rate(const char *name, uint32_t count, uint64_t ticks, uint32_t ticks_per_second);
+void print_record_end(void);
 void print_error(const char *code, const char *advice);
 
 /* console_line.c */

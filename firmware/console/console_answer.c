@@ -51,7 +51,7 @@ static void stream_answer(console_t *console) {
         print_rate("tokens_per_second", gpt->info.generated - 1, ticks, console->port->ticks_per_second);
     }
     if (gpt->info.answers_questions) print_thousandths("confidence", gpt->info.confidence);
-    print_line("");
+    print_record_end();
 }
 
 static void answer(console_t *console, char *text, const uint32_t *promised_bytes, bool appends) {

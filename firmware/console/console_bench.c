@@ -77,5 +77,5 @@ void command_bench(console_t *console, char *arguments) {
     print_number("psram_bytes", tally.psram_bytes);
     print_hex("digest", tally.digest);
     print_flash_bandwidth(console->port);
-    print_line("");
+    print_record_end();
 }

@@ -4,6 +4,7 @@
 /* Gathered, since each write costs a lock on a board and a system call on a PC. */
 static char gathered[128];
 static size_t gathered_count;
+static uint32_t line_sum; /* of the bytes since the last line feed */
 
 void print_flush(void) {
     if (gathered_count) port_write(gathered, gathered_count);
@@ -13,6 +14,7 @@ void print_flush(void) {
 void print_char(char byte) {
     if (gathered_count == sizeof gathered) print_flush();
     gathered[gathered_count++] = byte;
+    line_sum = byte == '\n' ? 0 : line_sum + (uint8_t)byte;
 }
 
 void print_text(const char *text) {
@@ -69,6 +71,12 @@ void print_rate(const char *name, uint32_t count, uint64_t ticks, uint32_t ticks
     uint64_t rate = (uint64_t)(count * 1000) * ticks_per_second;
     divide(&rate, ticks);
     print_thousandths(name, rate);
+}
+
+/* A UART checks nothing, and a figure that has lost a digit is still a figure. */
+void print_record_end(void) {
+    print_number("sum", line_sum);
+    print_line("");
 }
 
 void print_error(const char *code, const char *advice) {

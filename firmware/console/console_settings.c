@@ -32,7 +32,7 @@ static void print_settings(console_t *console) {
     }
     if (console->seed.fixed) print_number("seed", console->seed.value);
     else print_field("seed", "random");
-    print_line("");
+    print_record_end();
 }
 
 /* The name and what joins it to its value: an equals sign, spaces or both. */
