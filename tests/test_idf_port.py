@@ -61,6 +61,12 @@ def test_a_long_prompt_in_one_burst_gives_the_text_of_the_pc(boot, file, usb):
         board.finish()
 
 
+@pytest.mark.parametrize(("reason", "word"), [(6, "watchdog"), (7, "other")], ids=["task watchdog", "esptool's"])
+def test_only_a_watchdog_that_means_a_crash_is_reported(boot, reason, word):
+    with boot(RESET=reason) as board:
+        assert board.boot["reset"] == word
+
+
 def test_a_prompt_that_overflows_a_small_receive_buffer_is_refused(boot):
     with boot(RECEIVE_BYTES=256) as board:
         reply = board.ask("/prompt 600 " + "a" * 600)

@@ -24,14 +24,14 @@ void port_yield(void) {
     rested = xTaskGetTickCount();
 }
 
+/* ESP_RST_WDT is no sign of a crash: early ESP32s start that way, and esptool leaves download mode by it. */
 static const char *reset_reason(void) {
     switch (esp_reset_reason()) {
     case ESP_RST_POWERON: return "power";
     case ESP_RST_SW: return "software";
     case ESP_RST_PANIC: return "panic";
     case ESP_RST_INT_WDT:
-    case ESP_RST_TASK_WDT:
-    case ESP_RST_WDT: return "watchdog";
+    case ESP_RST_TASK_WDT: return "watchdog";
     case ESP_RST_BROWNOUT: return "brownout";
     default: return "other";
     }
