@@ -35,12 +35,16 @@ class Project:
     images: dict[int, Path]  # What `pio run` makes, by offset in the flash. The model is not among them.
 
 
+def require_flash_mode(flash_mode: str) -> None:
+    if flash_mode not in FLASH_MODES:
+        raise EsptgptError(f"There is no flash mode {flash_mode!r}.", f"Use one of {', '.join(FLASH_MODES)}.")
+
+
 def configuration_files(
     plans: Sequence[Plan], shape: Shape | None, config_root: str, flash_mode: str, models: Sequence[str] = ()
 ) -> Files:
     """Everything of a project but the C sources, with an environment for each plan's chip."""
-    if flash_mode not in FLASH_MODES:
-        raise EsptgptError(f"There is no flash mode {flash_mode!r}.", f"Use one of {', '.join(FLASH_MODES)}.")
+    require_flash_mode(flash_mode)
     values = {"config_root": config_root, "flash_bus": flash_mode[:3], "flash_megahertz": flash_mode[3:]}
     boards = [plan.board for plan in plans]
     files = {

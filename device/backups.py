@@ -5,7 +5,7 @@ A backup is the start of a board's flash, as far as esptgpt has written. It grow
 
 import struct
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from esptgpt.core.boards import Board
@@ -30,7 +30,7 @@ def board_folder(found: Found) -> Path:
 
 
 def latest_backup(found: Found) -> Path | None:
-    return max(board_folder(found).glob("backup-*.bin"), default=None)
+    return max(_saved(found, "backup"), default=None)
 
 
 def holds_other_firmware(found: Found) -> bool:
@@ -62,10 +62,9 @@ def require_consent(found: Found, port: str, yes: bool, observer: Observer) -> N
 
 def save(bootloader: Bootloader, found: Found, end: int, kind: str = "backup") -> Path:
     """Begin a new backup."""
-    folder = board_folder(found)
     # Numbered, since clocks go back.
-    number = 1 + max((int(path.name.split("-")[1]) for path in folder.glob(f"{kind}-[0-9]*-*.bin")), default=0)
-    path = folder / f"{kind}-{number:03}-{time.strftime('%Y%m%d')}.bin"
+    number = 1 + max((int(path.name.split("-")[1]) for path in _saved(found, kind)), default=0)
+    path = board_folder(found) / f"{kind}-{number:03}-{time.strftime('%Y%m%d')}.bin"
     write_atomically(path, bootloader.read(0, _whole_blocks(end), "Saving the board's firmware"))
     return path
 
@@ -85,6 +84,11 @@ def images_of(backup: Path) -> Sequence[Image]:
             f"The backup {backup} is cut short.", "Put a whole copy there, or remove it to use an older one."
         )
     return [Image("saved firmware", HEAD_BYTES, data[HEAD_BYTES:]), Image("saved bootloader", 0, data[:HEAD_BYTES])]
+
+
+def _saved(found: Found, kind: str) -> Iterator[Path]:
+    """Not the copies that a user has made beside them."""
+    return board_folder(found).glob(f"{kind}-{'[0-9]' * 3}-{'[0-9]' * 8}.bin")
 
 
 def _whole_blocks(size: int) -> int:

@@ -17,17 +17,22 @@ BAUDS = (921600, 460800, 115200)
 HEAD_BYTES = 0x11000  # The bootloader, the partition table and the first sector of the usual app.
 
 _FATAL = re.compile(r"A (?:fatal|serial exception) error occurred: (.*)|Error: (.*)")
-_HOLD_BOOT = "Hold the board's BOOT button, tap EN or RST, let go of BOOT, and try again."
+_MISSED_DOWNLOAD_MODE = "Wrong boot mode"
+_CHANCES_TO_HOLD_BOOT = 2
 # What esptool says; then the cause and the next step. A slower baud rate would help with none of them.
 _FAILURES = {
-    "Wrong boot mode": ("The board on {port} restarted, but not into download mode.", _HOLD_BOOT),
+    _MISSED_DOWNLOAD_MODE: (
+        "The board on {port} restarted, but not into download mode.",
+        "Try again, and hold its BOOT button whenever you are asked to. Disconnect anything from GPIO0 and GPIO2.",
+    ),
     "serial TX path": (
         "The board on {port} is in download mode, but does not hear the PC.",
         "Disconnect anything from its RX and TX pins, and try another cable.",
     ),
     "Failed to connect": (
         "No ESP32 answers on {port}.",
-        f"Check that this is the board's port and that nothing holds EN low. {_HOLD_BOOT}",
+        "Check that this is the board's port and that nothing holds EN low. "
+        "Hold its BOOT button, tap EN or RST, let go of BOOT, and try again.",
     ),
     "Secure Download Mode|Secure Boot V1|flash encryption": (
         "The board on {port} is locked by secure boot or flash encryption.",
@@ -81,6 +86,7 @@ class Bootloader:
         self._observer = observer
         self._bauds = [baud] if baud else list(BAUDS)
         self._waiting = False
+        self._mac: str | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -134,14 +140,22 @@ class Bootloader:
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, "flash.bin")
             arguments = ["read-flash", "--flash-size=detect", str(offset), str(size), str(path)]
-            # A board that needs its BOOT button held then needs it only once.
-            return self._run("no-reset", arguments, lambda line: self._show(task, line)), path.read_bytes()
+            # A board that cannot be reset from the PC then needs its buttons only once.
+            output = self._run("no-reset", arguments, lambda line: self._show(task, line))
+            self._require_same_board(Found.parse(output, b"").mac)
+            return output, path.read_bytes()
+
+    def _require_same_board(self, mac: str) -> None:
+        if self._mac not in (None, mac):
+            raise EsptgptError(f"Another board is on {self.port} now. Nothing was written to it.", "Run this again.")
+        self._mac = mac
 
     def _show(self, task: str, line: str) -> None:
         if found := re.search(r"([\d.]+)% ", line):
             self._observer.progress(task, float(found[1]) / 100)
 
     def _run(self, after: str, arguments: Sequence[str], on_line: Callable[[str], None]) -> str:
+        chances = _CHANCES_TO_HOLD_BOOT
         while True:
             options = ["--chip=auto", f"--port={self.port}", f"--baud={self._bauds[0]}", f"--after={after}"]
             succeeded, output = run_module("esptool", [*options, *arguments], on_line)
@@ -149,6 +163,10 @@ class Bootloader:
                 self._waiting = after == "no-reset" or not succeeded
             if succeeded:
                 return output
+            if _MISSED_DOWNLOAD_MODE in output and chances:  # Common, and each attempt resets the board anew.
+                chances -= 1
+                self._observer.note("Hold the board's BOOT button now, and let go once the progress shows.")
+                continue
             if known := self._explain(output):
                 raise known
             if len(self._bauds) == 1:

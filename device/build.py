@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import re
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
@@ -25,8 +27,14 @@ _SETTINGS = {
 }
 
 
-def build_firmware(file: ModelFile, plan: Plan, flash_mode: str, observer: Observer) -> dict[int, bytes]:
-    """Bootloader, partition table and app, by offset. PlatformIO runs only for a project that it has not built."""
+@dataclass(frozen=True)
+class Firmware:
+    images: dict[int, bytes]  # Bootloader, partition table and app, by offset.
+    newly_built: bool
+
+
+def build_firmware(file: ModelFile, plan: Plan, flash_mode: str, observer: Observer) -> Firmware:
+    """PlatformIO runs only for a project that it has not built."""
     board = plan.board
     # These settings reach all of ESP-IDF. With a folder for each, another model recompiles only our own files.
     folder = _buildable(cache_folder()) / "projects" / f"{board.name}-{board.flash_mb}-{board.psram_mb}-{flash_mode}"
@@ -37,25 +45,29 @@ def build_firmware(file: ModelFile, plan: Plan, flash_mode: str, observer: Obser
             offset: cache_folder() / "firmware" / project.fingerprint / path.name
             for offset, path in project.images.items()
         }
-        if not all(path.exists() for path in kept.values()):
+        if missing := not all(path.exists() for path in kept.values()):
             _run_platformio(project, observer)
             for offset, path in project.images.items():
                 write_atomically(kept[offset], path.read_bytes())
-    return {offset: path.read_bytes() for offset, path in kept.items()}
+    return Firmware({offset: path.read_bytes() for offset, path in kept.items()}, newly_built=missing)
 
 
 def _run_platformio(project: codegen.Project, observer: Observer) -> None:
-    core = _core_folder()
-    if not any(core.glob("packages/framework-espidf*")):
-        observer.note(
-            f"The first build downloads ESP-IDF and its compilers into {core}. They are large: allow a few gigabytes "
-            "of disk and ten minutes or more. Ctrl-C is safe, since nothing has been written to the board."
-        )
-    compiled = 0
+    core, compiled, warned = _core_folder(), 0, False
+
+    def warn_of_download() -> None:
+        nonlocal warned
+        if not warned:
+            observer.note(
+                f"The first build downloads ESP-IDF and its compilers into {core}. They are large: allow a few "
+                "gigabytes of disk and ten minutes or more. Ctrl-C is safe: nothing has been written to the board."
+            )
+        warned = True
 
     def follow(line: str) -> None:
         nonlocal compiled
         if "Manager: Installing" in line:
+            warn_of_download()  # The user's own ESP-IDF may be another version.
             observer.progress(f"Downloading {line.partition('Installing')[2].strip()}")
         elif line.startswith("Reading CMake"):
             observer.progress("Configuring ESP-IDF")
@@ -63,6 +75,8 @@ def _run_platformio(project: codegen.Project, observer: Observer) -> None:
             compiled += 1
             observer.progress(f"Building the firmware: file {compiled}")
 
+    if not any(core.glob("packages/framework-espidf*")):
+        warn_of_download()
     observer.progress("Building the firmware")
     settings = {
         **_SETTINGS,
@@ -72,16 +86,19 @@ def _run_platformio(project: codegen.Project, observer: Observer) -> None:
     arguments = ["run", "--project-dir", str(project.folder), "--environment", project.environment]
     succeeded, output = run_module("platformio", arguments, follow, settings)
     write_atomically(log := project.folder / "build.log", output.encode())
-    if succeeded:
-        return
+    if not succeeded:
+        raise _failure(output, log)
+
+
+def _failure(output: str, log: Path) -> EsptgptError:
     if "HTTPClientError" in output or "InternetConnectionError" in output:
-        raise EsptgptError(
+        return EsptgptError(
             "PlatformIO could not download ESP-IDF and its compilers.",
             "Connect to the internet (behind a proxy, set HTTPS_PROXY) and try again. `--port virtual` needs neither.",
         )
-    lines = output.strip().splitlines()
+    lines = [line for line in output.strip().splitlines() if not line.startswith("Compiling")]
     errors = "\n".join([line for line in lines if "error" in line.lower()][:8] or lines[-8:])
-    raise EsptgptError(f"The firmware did not build:\n{errors}", f"The whole log is {log}; please report it.")
+    return EsptgptError(f"The firmware did not build:\n{errors}", f"The whole log is {log}; please report it.")
 
 
 def _core_folder() -> Path:
@@ -92,16 +109,16 @@ def _core_folder() -> Path:
 
 
 def _buildable(folder: Path) -> Path:
-    """The folder, or a stand-in if ESP-IDF cannot build under such a name."""
+    """The folder, or a stand-in if ESP-IDF cannot build under such a name: its paths reach a shell unquoted."""
     folder = folder.resolve()
     name = str(folder)
-    if " " not in name and (name.isascii() or sys.platform != "win32"):
+    if re.fullmatch(r"[\w./\\:@+~-]+", name) and (name.isascii() or sys.platform != "win32"):
         return folder
     stand_in = COMMON_FOLDER / f".esptgpt-{hashlib.sha256(os.fsencode(name)).hexdigest()[:8]}"
     stand_in.mkdir(mode=0o700, exist_ok=True)
     if sys.platform != "win32" and stand_in.lstat().st_uid != os.getuid():
         raise EsptgptError(
             f"ESP-IDF cannot build under {folder}, and {stand_in} belongs to another user.",
-            "Set ESPTGPT_CACHE and PLATFORMIO_CORE_DIR to folders without a space in their paths.",
+            "Set ESPTGPT_CACHE and PLATFORMIO_CORE_DIR to folders with only letters and digits in their names.",
         )
     return stand_in

@@ -4,7 +4,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from esptgpt.codegen import FLASH_MODES
+from esptgpt.codegen import require_flash_mode
 from esptgpt.core.boards import Board, BoardChoice
 from esptgpt.core.errors import EsptgptError
 from esptgpt.core.files import cache_folder, write_atomically
@@ -45,13 +45,11 @@ def flash(
 
     Other firmware on the board is saved and replaced only if `yes`, or if the observer confirms it.
     """
-    if bits not in (None, 4, 8):
-        raise EsptgptError(f"A board cannot run a {bits}-bit model.", "Use --bits 4 or --bits 8.")
-    if flash_mode not in (None, *FLASH_MODES):
-        raise EsptgptError(f"There is no flash mode {flash_mode!r}.", f"Use one of {', '.join(FLASH_MODES)}.")
+    if flash_mode is not None:
+        require_flash_mode(flash_mode)
     folder, choice = ModelFolder.find(model), board or BoardChoice()
     file = folder.quantized(bits)
-    intended = folder.describe().board if folder.checkpoint_path.exists() else Board()
+    intended = folder.board()
     port = port or ports.find_port()
 
     if port in SIMULATED_PORTS:

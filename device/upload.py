@@ -27,7 +27,11 @@ def upload(
     unsaved = backups.holds_other_firmware(found)
     while True:
         mode = modes.pop(0)
-        images = lay_out(build.build_firmware(file, plan, mode, observer), file, plan)
+        firmware = build.build_firmware(file, plan, mode, observer)
+        images = lay_out(firmware.images, file, plan)
+        # A build can take long enough for the board to be swapped, or given other firmware.
+        if firmware.newly_built and not unsaved and backups.holds_other_firmware(bootloader.identify()):
+            raise EsptgptError("The board was given other firmware meanwhile. It was left as it is.", "Run this again.")
         end = max(image.end for image in images)
         if unsaved:
             path, unsaved = backups.save(bootloader, found, end), False
@@ -120,7 +124,7 @@ def _what_happened(trouble: BoardTrouble) -> str:
 
 def _unconfirmed(trouble: BoardTrouble, mode: str) -> EsptgptError:
     next_step = trouble.next_step
-    if trouble.symptom in ("silent", "baud"):
+    if trouble.symptom in ("silent", "baud", "garbled"):
         next_step = "Press the board's EN or RST button, then run `esptgpt monitor`."
     elif trouble.symptom in _SIGNS_OF_TOO_FAST:
         next_step = (

@@ -49,6 +49,25 @@ def test_a_failed_build_shows_its_errors_and_keeps_its_log(core, tmp_path):
     assert not list(tmp_path.glob("*/cache/firmware/*"))
 
 
+@pytest.mark.parametrize("name", ["O'Brien", "R&D", "me(2)", "pc$"])
+def test_names_that_a_shell_would_misread_are_avoided(core, tmp_path, name):
+    assert name not in str(build._buildable(tmp_path / name))
+
+
+def test_a_download_is_announced_though_another_esp_idf_is_installed(core, monkeypatch):
+    def download(_, __, on_line, ___):
+        for package in "toolchain-xtensa-esp-elf", "framework-espidf":
+            on_line(f"Tool Manager: Installing platformio/{package}")
+        return False, ""
+
+    (core / "packages" / "framework-espidf").mkdir()
+    monkeypatch.setattr(build, "run_module", download)
+    file, notebook = random_file(4), Notebook()
+    with pytest.raises(EsptgptError):
+        build.build_firmware(file, plan_file(file, Board()), "qio80", notebook)
+    assert ["downloads" in note for note in notebook.notes] == [True]
+
+
 def test_being_offline_is_named(core, monkeypatch):
     monkeypatch.setattr(build, "run_module", lambda *_: (False, "Platform Manager: Installing\nHTTPClientError: "))
     file = random_file(4)

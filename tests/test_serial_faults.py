@@ -24,11 +24,15 @@ QUESTIONS = IDENTITY.replace(b"mode=text", b"mode=questions")
 PANIC = b"Guru Meditation Error: Core  0 panic'ed (LoadProhibited). Exception was unhandled.\r\nRebooting...\r\n"
 
 
-def done(text_bytes):
-    return b"\r\n[done] reason=end tokens=3 seed=1 bytes=%d\r\n> " % text_bytes
+def record(line):
+    return b"\r\n%s sum=%d\r\n> " % (line, sum(line))
 
 
-def scripted(*answers, identity=IDENTITY):
+def done(text_bytes, more=b"seed=1"):
+    return record(b"[done] reason=end tokens=3 bytes=%d %s" % (text_bytes, more))
+
+
+def scripted(*answers, identity=IDENTITY, spoil_hello=lambda reply: reply):
     """A board that gives these answers to prompts, a byte at a time."""
     answers = list(answers)
 
@@ -36,12 +40,12 @@ def scripted(*answers, identity=IDENTITY):
         with connection.makefile("rb") as lines:
             for line in lines:
                 if hello := re.search(rb"/hello (\w+)", line):
-                    connection.sendall(b"\r\n[hello] %s tag=%s\r\n> " % (identity, hello[1]))
-                elif line.startswith(b"/prompt"):
+                    connection.sendall(spoil_hello(record(b"[hello] %s tag=%s" % (identity, hello[1]))))
+                elif line.startswith((b"/prompt", b"/bench")):
                     for byte in b"\r\n" + answers.pop(0):
                         connection.sendall(bytes([byte]))
                 else:
-                    connection.sendall(b"\r\n[settings]\r\n> ")
+                    connection.sendall(record(b"[settings]"))
 
     return serving(serve)
 
@@ -92,6 +96,36 @@ def test_characters_arrive_whole_after_invalid_bytes():
     assert "lost or garbled" in notebook.notes[0]
 
 
+def with_each_byte_lost(reply):
+    return [reply[:index] + reply[index + 1 :] for index in range(reply.index(b"["), reply.rindex(b"\r"))]
+
+
+def test_a_hello_that_loses_bytes_is_asked_for_again():
+    losses = [b"prompt_bytes=", b"24 param", b"eters=9"]
+    lossy = scripted(spoil_hello=lambda reply: reply.replace(losses.pop() if losses else b"", b""))
+    with lossy as url, Client(url) as board:
+        assert IDENTITY.decode() in " ".join(f"{key}={value}" for key, value in board.identity.items())
+    with scripted(spoil_hello=lambda reply: reply.replace(b"chip=", b"")) as url:
+        assert "garbled on its way" in refusal("monitor", "--port", url)
+
+
+def test_a_closing_record_that_loses_any_byte_gives_no_figures_and_no_hang():
+    answers = [b"| Hi" + ending for ending in with_each_byte_lost(done(2))]
+    timings = with_each_byte_lost(record(b"[bench] tokens_per_second=12.500"))
+    with scripted(*answers, *timings) as url, Client(url, observer=(notebook := Notebook())) as board:
+        for _ in answers:
+            assert ("".join(board.generate("")), board.summary()) == ("Hi", "")
+        assert len(notebook.notes) == len(answers)
+        for _ in timings:
+            with pytest.raises(EsptgptError, match="garbled"):
+                board.command("/bench")
+
+
+def test_a_port_that_keeps_vanishing_is_a_boot_loop():
+    with serving(lambda connection: None) as url, pytest.raises(EsptgptError, match="boot loop"):
+        Client(url)
+
+
 def test_control_sequences_never_reach_the_terminal():
     attack = "a\x1b]0;title\x07\x1b[2J\x9b31m\x08b".encode()
     error = b"[error] code=bad_value # No \x1b[2J. Try \x1b[1m again.\r\n"
@@ -111,7 +145,7 @@ def test_text_that_looks_like_a_record_or_a_reset_stays_text():
 
 
 def test_a_crash_during_an_answer_is_explained_and_the_next_prompt_works():
-    crash = b"| Once\r\n" + PANIC + BANNER + b"[boot] " + IDENTITY + b"\r\n> "
+    crash = b"| Once\r\n" + PANIC + BANNER + record(b"[boot] " + IDENTITY)
     with scripted(crash, b"| again" + done(5)) as url, Client(url) as board:
         with pytest.raises(EsptgptError, match="LoadProhibited"):
             list(board.generate("a"))
@@ -119,7 +153,7 @@ def test_a_crash_during_an_answer_is_explained_and_the_next_prompt_works():
 
 
 def test_a_question_gets_its_answer_alone_and_its_confidence():
-    with scripted(b"| Blue." + done(5).replace(b"seed=1", b"confidence=0.912"), identity=QUESTIONS) as url:
+    with scripted(b"| Blue." + done(5, b"confidence=0.912"), identity=QUESTIONS) as url:
         shown = esptgpt("monitor", "--port", url, input="\nWhat colour?\n")
     assert shown.stdout == "Blue.\n" and "confidence 91%" in shown.stderr
 
@@ -183,6 +217,13 @@ def test_the_board_last_flashed_is_found_under_its_new_name(monkeypatch):
         pass
 
 
+def test_the_board_last_flashed_is_found_though_it_has_two_names(monkeypatch):
+    plug_in(monkeypatch, usbserial=(0x1A86, "mine"), wchusbserial=(0x1A86, "mine"))
+    records.remember(records.Flashed("wchusbserial", ports.usb_identity("wchusbserial")))
+    with pytest.raises(EsptgptError, match="no port wchusbserial"), connect():
+        pass
+
+
 def test_monitor_before_flash_says_to_flash(monkeypatch):
     plug_in(monkeypatch)
     for port, cause in [(None, "Nothing has been flashed"), ("qemu", "flash --port qemu")]:
@@ -237,7 +278,8 @@ def test_a_board_that_will_not_enter_download_mode(monkeypatch, tmp_path):
         (board := threading.Thread(target=keep_booting, args=[terminal.master])).start()
         try:
             with pytest.raises(EsptgptError, match=r"not into download mode.*BOOT"):
-                Bootloader(terminal.name, NOBODY).identify()
+                Bootloader(terminal.name, notebook := Notebook()).identify()
+            assert ["Hold the board's BOOT button now" in note for note in notebook.notes] == [True] * 2
         finally:
             finished.set()
             board.join()

@@ -11,6 +11,7 @@ from stand_in_images import app_image, make_images, table_image
 
 from esptgpt.core.boards import CHIPS, Board, BoardChoice
 from esptgpt.core.errors import EsptgptError
+from esptgpt.core.files import state_folder
 from esptgpt.core.folder import ModelFolder
 from esptgpt.core.plan import plan_file
 from esptgpt.core.sampling import Sampling
@@ -114,6 +115,28 @@ def test_restoring_does_not_wipe_newer_firmware_unasked(model, board):
     assert newer.startswith(replaced.read_bytes())
 
 
+@pytest.mark.parametrize("change", ["another board", "other firmware"])
+def test_a_board_that_changes_during_the_build_is_left_alone(model, board, monkeypatch, change):
+    def build_slowly(*arguments, build=build._run_platformio):
+        build(*arguments)
+        board.install_other_firmware("precious")
+        if change == "another board":
+            board.chip = "esp32c3"
+
+    if change == "another board":
+        board.install_other_firmware("unwanted")
+    monkeypatch.setattr(build, "_run_platformio", build_slowly)
+    with pytest.raises(EsptgptError, match=f"(?i){change}"):
+        flash(model, board.port, yes=True)
+    assert not board.flash.journal and not list(state_folder().rglob("*.bin"))
+
+
+def test_a_copy_beside_the_backups_is_not_taken_for_the_latest():
+    for name in "backup-001-20260101.bin", "backup-002-20250101.bin", "backup-old.bin":
+        (backups.board_folder(FOUND) / name).touch()
+    assert backups.latest_backup(FOUND).name == "backup-002-20250101.bin"
+
+
 def test_firmware_that_only_resembles_ours_is_someone_else_s(model):
     ours = [(part.name, part.type, part.offset, part.size) for part in plan_file(model.quantized(), Board()).partitions]
     speech = [("factory", "app", 0x20000, 0x100000), ("model", "data", 0x120000, 0x100000)]
@@ -197,7 +220,7 @@ def test_another_chip_than_board_is_refused(model, board):
 @pytest.mark.parametrize("offset", [0x1000, 0x10000])
 def test_an_image_that_outgrows_its_place_is_refused(model, offset):
     plan = plan_file(model.quantized(), Board())
-    firmware = build.build_firmware(model.quantized(), plan, "qio80", NOBODY)
+    firmware = build.build_firmware(model.quantized(), plan, "qio80", NOBODY).images
     room = 0x7000 if offset == 0x1000 else next(part.size for part in plan.partitions if part.offset == offset)
     assert lay_out({**firmware, offset: bytes(room)}, model.quantized(), plan)
     with pytest.raises(EsptgptError, match=f"{room + 1:,} bytes.*{room:,}.*Nothing was written"):
