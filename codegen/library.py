@@ -28,6 +28,7 @@ MANIFESTS = {
     "platformio": ("library.json",),
     "idf": ("idf_component.yml", "CMakeLists.txt"),
 }
+NAMES_HEADER = "src/engine/esptgpt_names.h"
 LEAST_SPARE_BYTES = 32 * KB
 NAME_CHARACTERS = 40  # Arduino's checker allows 63, with our suffix.
 WORDS_A_LINE = 10
@@ -83,7 +84,6 @@ def _library_files(file: ModelFile, plan: Plan, library: Library, format: str) -
         "parameters": file.shape.parameters,
         "context": plan.context,
         "questions": file.dialogue is not None,
-        "example_prompt": "Hello" if file.dialogue else "The",
         "least_bytes": library.least_ram_bytes,
         "fast_bytes": library.fast_ram_bytes,
         "spare_bytes": max(LEAST_SPARE_BYTES, plan.board.reserve_kb * KB),
@@ -96,7 +96,7 @@ def _library_files(file: ModelFile, plan: Plan, library: Library, format: str) -
     }
     files = {f"src/engine/{name}": f'#include "esptgpt_names.h"\n\n{text}'.encode() for name, text in engine.items()}
     files["src/engine/LICENSE"] = (distribution("esptgpt").read_text("licenses/LICENSE") or "").encode()
-    files["src/engine/esptgpt_names.h"] = render("library/esptgpt_names.h", **values)
+    files[NAMES_HEADER] = render("library/esptgpt_names.h", **values)
     files[f"src/{library.name}.h"] = render("library/model.h", **values)
     files[f"src/{library.name}.c"] = render("library/model.c", words=_as_words(file.data), **values)
     files |= {name: render(f"library/{name}", **values) for name in ("README.md", *MANIFESTS[format])}
@@ -135,7 +135,10 @@ def _write_whole(folder: Path, files: Files, overwrite: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise EsptgptError(f"{folder} is a file, not a folder.", "Give --out a folder.")
     if not overwrite and (taken := next((name for name in files if (folder / name).exists()), None)):
-        raise EsptgptError(f"{folder / taken} already exists.", "Add --overwrite, or give --out another folder.")
+        next_step = "Add --overwrite, or give --out another folder."
+        if not (folder / NAMES_HEADER).exists():  # Most likely the user's project, whose files are worth keeping.
+            next_step = "Give --out a new folder, for the library alone; --overwrite would replace that file."
+        raise EsptgptError(f"{folder / taken} already exists.", next_step)
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder, prefix=".draft-") as draft:
         write_changed(Path(draft), files)

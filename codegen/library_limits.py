@@ -2,9 +2,9 @@
 
 from esptgpt.core.boards import KB, MB, Board
 from esptgpt.core.errors import EsptgptError
+from esptgpt.core.partitions import APP_OFFSET
 from esptgpt.core.plan import Plan
 
-APP_OFFSET = 0x10000
 PROGRAM_BYTES = 384 * KB  # An allowance for the framework, the engine and a small sketch; Wi-Fi needs 600 KB more.
 DEFAULT_SLOTS = {"arduino": 0x140000, "platformio": 0x140000, "idf": 0x100000}
 HUGE_APP_SLOT = 0x300000

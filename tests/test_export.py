@@ -73,7 +73,12 @@ def test_each_example_prints_the_text_of_the_pc(tmp_path, example, questions):
     prompt = "The" if "isplay" in example else '"*/\\'
     text = "No idea." if questions else prompt + pc_text(file, prompt, seed=STANDIN_SEED)
     shown = {"lcd_display": text.replace("\n", " "), "OledDisplay": text}.get(example, text + "\r\n")
-    assert_prints(program, f"{prompt}\r\n", shown, **HEAPS)
+    if questions:  # Each line gets one answer, even a line that is too long.
+        too_long = "the prompt is too long" + "\r\n" * ("rompt" in example)
+        greeting = "Ask me." * ("isplay" in example)
+        assert_prints(program, "x" * 1500 + f"\n{prompt}\r\n", greeting + too_long + shown, **HEAPS)
+    else:
+        assert_prints(program, f"{prompt}\r\n", shown, **HEAPS)
 
 
 @pytest.mark.parametrize("chip", CHIPS)
@@ -84,9 +89,10 @@ def test_library_and_examples_compile_for_each_chip_as_arduino_would(tmp_path, c
     flags = ("-Os", "-ffreestanding", *toolchain.ARCHITECTURES[chip].flags, "-DESP_PLATFORM")
     flags += (f"-DCONFIG_IDF_TARGET_{chip.upper()}=1",)
     for example, (format, _) in EXAMPLES.items():
-        library = export(random_file(), tmp_path / example / "stories", format)
-        include = [*headers, library.folder / "src", library.folder / "src/engine"]
-        assert compile_one(example_source(library, example), include, flags, toolchain.compiler(chip)).stat().st_size
+        for kind, file in {"questions": question_file(), "text": random_file()}.items():
+            library = export(file, tmp_path / example / kind, format)
+            include = [*headers, library.folder / "src", library.folder / "src/engine"]
+            compile_one(example_source(library, example), include, flags, toolchain.compiler(chip))
     for source in (library.folder / "src").rglob("*.c"):  # As far as assembly: Debian's assembler has no PIE.
         command = [toolchain.compiler(chip), "-Wall", "-Wextra", "-Werror", *flags, f"-I{tmp_path}", "-S", source]
         run(command, tmp_path / "unused.s")
@@ -174,3 +180,14 @@ def test_the_command_replaces_nothing_unless_told_to(tmp_path):
     assert edited.read_text() == "mine"
     esptgpt("export", "--out", "lib", "--overwrite")
     assert edited.read_text() != own.read_text() == "mine"
+
+
+def test_the_user_s_project_is_not_taken_for_an_earlier_export(tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text("mine")
+    with pytest.raises(EsptgptError, match=r"CMakeLists.txt already exists.*a new folder"):
+        export(random_file(), tmp_path, "idf")
+
+
+def test_a_folder_that_holds_only_a_quantized_file_exports():
+    model_folder("model").checkpoint_path.unlink()
+    assert "lib_gpt.h" in esptgpt("export", "--out", "lib").stdout

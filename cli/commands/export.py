@@ -18,7 +18,7 @@ def run(
     psram_mb: options.PsramMb = None,
     reserve_kb: options.ReserveKb = None,
     overwrite: options.Overwrite = False,
-    json: options.Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Write the engine and the model as a library for your own firmware."""
     from esptgpt.codegen.library import export_library
@@ -28,9 +28,9 @@ def run(
 
     folder = ModelFolder.find(model)
     file = folder.quantized(bits)
-    plan = plan_file(file, BoardChoice(board, flash_mb, psram_mb, reserve_kb).resolve(folder.describe().board), context)
+    plan = plan_file(file, BoardChoice(board, flash_mb, psram_mb, reserve_kb).resolve(folder.board()), context)
     library = export_library(file, plan, out.expanduser(), format, overwrite=overwrite)
-    if json:
+    if as_json:
         show_json({**vars(library), "folder": str(library.folder)})
     else:
         show_figures(

@@ -18,11 +18,7 @@ int HardwareSerial::available() {
     return count;
 }
 
-size_t HardwareSerial::readBytesUntil(char terminator, char *buffer, size_t capacity) {
-    size_t count = 0;
-    for (int byte; count < capacity && (byte = getchar()) != EOF && byte != terminator;) buffer[count++] = char(byte);
-    return count;
-}
+int HardwareSerial::read() { return getchar(); }
 
 size_t HardwareSerial::print(const char *text) { return size_t(printf("%s", text)); }
 

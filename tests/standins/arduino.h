@@ -12,7 +12,7 @@ long random(long limit);
 extern struct HardwareSerial {
     void begin(unsigned long baud);
     int available();
-    size_t readBytesUntil(char terminator, char *buffer, size_t capacity);
+    int read();
     size_t print(const char *text);
     size_t println(const char *text = "");
 } Serial;
