@@ -68,7 +68,7 @@ def test_a_shorter_context_keeps_the_first_positions():
     checkpoint = import_model(foreign.save_folder(Path("source"), model), context=20).folder.load()
     assert checkpoint.shape.context == 20
     assert foreign.logit_error(checkpoint, model) < 1e-4
-    with pytest.raises(EsptgptError, match="--context 48 or less"):
+    with pytest.raises(EsptgptError, match=r"context of 49\. Use 4 to 48"):
         import_model("source", "other", context=49)
 
 

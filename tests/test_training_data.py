@@ -45,6 +45,9 @@ def test_folders_and_patterns_give_visible_text_outside_the_model():
     assert names("notes", "notes/a.txt") == ["a.txt", "b.MD"]
     assert names("notes/**/*.txt") == ["a.txt"]
     assert names(write("draft [1].txt")) == ["draft [1].txt"]
+    assert names(write("~$draft.txt")) == ["~$draft.txt"]
+    with pytest.raises(EsptgptError, match="only files inside the model folder"):
+        names("notes/model/*.txt")
 
 
 @pytest.mark.parametrize(
@@ -57,13 +60,18 @@ def test_wrong_names_are_refused(names, message):
         corpus(*names)
 
 
-@pytest.mark.parametrize("text", [PROSE[:9000], TALES[:9000]], ids=["prose", "documents"])
+NAMES = sorted(f"{a}{b}{c}ra" for a in "bdklmnst" for b in "aeiou" for c in "lmnrstv")
+
+
+@pytest.mark.parametrize(
+    "text", [PROSE[:9000], TALES[:9000], "\n".join(NAMES * 4)], ids=["prose", "documents", "lines"]
+)
 @pytest.mark.parametrize(
     ("start", "line_end", "encoding"), [("\ufeff", "\r\n", "utf-8"), ("", "\r", "cp1252"), ("", "\r\n", "utf-16")]
 )
 def test_the_way_a_file_was_saved_changes_no_token(text, start, line_end, encoding):
-    text = text.replace("tea", "thé")
-    clean = corpus(write("clean.txt", text)).digest
+    text = text.replace("tea", "thé").rstrip()
+    clean = corpus(write("clean.txt", text + "\n")).digest
     assert corpus(write("other.txt", start + text.replace("\n", line_end), encoding), encoding=encoding).digest == clean
 
 
@@ -72,7 +80,7 @@ def test_bad_bytes_are_named_with_their_position(monkeypatch):
     Path("old.txt").write_bytes("é".encode() * 2000 + "crème".encode("latin-1"))
     with pytest.raises(EsptgptError, match=r"old.txt is not utf-8 text: see byte 4002\..*--encoding"):
         corpus("old.txt")
-    with pytest.raises(EsptgptError, match=r"byte 1\..*utf-16"):
+    with pytest.raises(EsptgptError, match=r"NUL at byte 1\..*utf-16"):
         corpus(write("wide.txt", encoding="utf-16-le"))
     with pytest.raises(EsptgptError, match="no encoding 'base64'"):
         corpus("old.txt", encoding="base64")
@@ -93,9 +101,24 @@ def test_a_short_text_validates_on_lines_from_all_over():
     assert {lines.index(line) // 100 for line in validation} == set(range(10))
 
 
-def test_a_validation_file_leaves_all_the_data_for_training():
-    found = corpus(write("a.txt", "One, two.\n" * 200), validation=str(write("b.txt", "Two, one.\n")))
-    assert decoded(found) == ["One, two.\n" * 200, "Two, one.\n"]
+@pytest.mark.parametrize("ending", ["\n", "\n<|endoftext|>\n"], ids=["paragraphs", "chapters"])
+def test_a_few_long_parts_still_leave_most_of_the_text_for_training(ending):
+    parts = [PROSE[at : at + 3000].replace("\n", " ") for at in range(0, 30_000, 3000)]
+    training, validation = decoded(corpus(write("book.txt", ending.join(["Title", *parts]))))
+    assert len(validation) / len(training + validation) == pytest.approx(0.1, abs=0.02)
+
+
+def test_no_cut_falls_inside_a_marker():
+    training, validation = decoded(corpus(write("poems.txt", "秦川雄帝宅。<|endoftext|>" * 301)))
+    assert training + validation == "秦川雄帝宅。" * 301
+
+
+@pytest.mark.parametrize("data", ["notes/a.txt", "notes"])
+def test_a_validation_file_leaves_all_the_other_data_for_training(data):
+    write("notes/a.txt", "One, two.\n" * 200), write("notes/b.txt", "Two, one.\n")
+    assert decoded(corpus(data, validation="notes/b.txt")) == ["One, two.\n" * 200, "Two, one.\n"]
+    with pytest.raises(EsptgptError, match="takes all of the text"):
+        corpus(data, validation="notes")
 
 
 def test_markers_and_ends_of_files_become_the_boundary_token():
@@ -107,10 +130,9 @@ def test_markers_and_ends_of_files_become_the_boundary_token():
 
 
 def test_a_list_is_shuffled_and_spelt_in_characters():
-    names = sorted(f"{a}{b}{c}ra" for a in "bdklmnst" for b in "aeiou" for c in "lmnrstv")
-    found = corpus(write("names.txt", "\n".join(names)))
+    found = corpus(write("names.txt", "\n".join(NAMES)))
     training, validation = (text.split() for text in decoded(found))
-    assert sorted(training + validation) == names != sorted(training) != training
+    assert sorted(training + validation) == NAMES != sorted(training) != training
     assert found.tokenizer.byte_lengths().max() == 1
     verse = find_sources([write("verse.txt", "秦川雄帝宅，函谷壯皇居。\n" * 50)], Path("model"), None)
     assert detect_layout(verse, None) == "text"
@@ -144,6 +166,7 @@ def test_windows_are_the_same_from_many_shards_and_from_the_device(monkeypatch):
     several = corpus(write("a.txt"))
     assert len(several.shards.training) > 3
     monkeypatch.setattr(Hardware, "holds", lambda self, size: True)
+    monkeypatch.setattr("esptgpt.trainer.corpus._UPLOAD_TOKENS", 700)
     for batch in (several.draw(draw)[0], corpus("a.txt").draw(draw)[0]):
         assert torch.equal(batch.inputs, expected.inputs) and torch.equal(batch.targets, expected.targets)
     assert torch.equal(expected.inputs[:, 1:], expected.targets[:, :-1])

@@ -35,8 +35,20 @@ def read(name, text, warn=pytest.fail):
         ),
         ("a.csv", 'Who are you?, "Chip, at your service."\n2 and 2, 4\nWHO are you, "Chip, at your service."'),
         ("a.json", '[{"prompt": "Who are you", "response": "Chip, at your service."},\n{"q": "2 and 2", "a": "4"}]'),
+        ("a.csv", "Who are you?;Chip, at your service.;\n2 and 2;4;\n"),
         ("a.tsv", "Q\tA\nWho are you?\tChip, at your service.\n2 and 2\t4\n"),
         ("a.jsonl", '{"Question": "Who are you?", "Answer": "Chip, at your service."}\n\n{"q": "2 and 2", "a": 4}\r\n'),
+        ("a.json", '{\n  "q": "Who are you?",\n  "a": "Chip, at your service."\n}\n{\n  "q": "2 and 2", "a": 4\n}'),
+        (
+            "a.jsonl",
+            '{"instruction": "Who are you?", "input": "", "output": "Chip, at your service."}\n'
+            '{"instruction": "2 and", "input": "2", "output": "4"}',
+        ),
+        (
+            "a.jsonl",
+            '{"q": "Who are you?", "a": "Chip, at your service."}\n'
+            '{"messages": [{"role": "user", "content": "2 and 2"}, {"role": "assistant", "content": "4"}]}',
+        ),
     ],
 )
 def test_pairs_are_read_however_they_were_saved(name, text):
@@ -50,9 +62,13 @@ def test_pairs_are_read_however_they_were_saved(name, text):
         ("a.csv", "question,answer\n", "no pairs"),
         ("a.csv", "question,answer\nHi,Hello\nBye\n", "Line 3 of a.csv lacks an answer"),
         ("a.csv", "question,answer\nHi,Hello, you\n", "Line 2 of a.csv has more columns"),
-        ("a.csv", 'question,answer\nHi,"Hello\nBye,Bye\n', "double quote"),
+        ("a.csv", 'question,answer\nHi,"Hello\nBye,Bye\n', "Line 2 of a.csv has a double quote"),
+        ("a.tsv", 'q\ta\nHi\tHello\nWho?\t"Hamlet" did.\n', "Line 3 of a.tsv has a double quote"),
+        ("a.csv", 'Hi,Hello\nBye,"Bye\n', "double quote"),
         ("a.csv", "day,low,high\n1,2,3\n", "columns `question` and `answer`"),
-        ("a.jsonl", '{"q": "Hi", "a": "Hello"}\n{"q": ', "Line 2 of a.jsonl is not JSON"),
+        ("a.jsonl", '{"q": "Hi", "a": "Hello"}\n{"q": ', "line 2 of a.jsonl is not JSON"),
+        ("a.jsonl", '\n{"messages": [{"role": "system", "content": "Be brief."}]}', "Line 2 .* system messages"),
+        ("a.json", '{\n  "Hi": "Hello"\n}', "Line 1 of a.json is not a question and an answer"),
         ("a.jsonl", '{"q": "Hi", "a": null}', "Line 1 of a.jsonl is not a question and an answer"),
     ],
 )
@@ -65,6 +81,10 @@ def test_a_question_with_two_answers_keeps_the_first_and_warns():
     warnings = []
     assert read("a.csv", "q,a\nHi!,One\nhi,Two\n", warnings.append) == [Pair(" hi", "One")]
     assert "line 3 of a.csv" in warnings[0]
+
+
+def test_half_an_emoji_leaves_an_answer_that_can_be_encoded():
+    assert read("a.jsonl", r'{"q": "Hi", "a": "Hello \ud83d"}') == [Pair(" hi", "Hello ?")]
 
 
 def test_no_pair_is_cut_by_the_context():

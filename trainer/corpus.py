@@ -13,6 +13,8 @@ from esptgpt.trainer.batches import SCORING_TOKENS, Batch, pad, thinned
 from esptgpt.trainer.hardware import Hardware
 from esptgpt.trainer.shards import Shards
 
+_UPLOAD_TOKENS = 1 << 20
+
 
 @dataclass(frozen=True)
 class Draw:
@@ -62,9 +64,15 @@ class TextCorpus:
         # A start token that the text lacks, as when fine-tuning a model of documents, is taught to begin a line.
         lacks_start = np.count_nonzero(shards.sample(1 << 18) == self.tokenizer.start) < 2
         self.line_end = self.tokenizer.encode("\n", starts_text=False).tolist()[-1:] if lacks_start else []
-        self.resident = None
-        if hardware.holds(4 * self.tokens):
-            self.resident = torch.from_numpy(shards.sample(self.tokens).astype(np.int32)).to(hardware.device)
+        self.resident = self._upload() if hardware.holds(4 * self.tokens) else None
+
+    def _upload(self) -> torch.Tensor:
+        """A little at a time, since a GPU may hold more than the computer's own memory does."""
+        resident = torch.empty(self.tokens, dtype=torch.int32, device=self.hardware.device)
+        for index, part in enumerate(resident.split(_UPLOAD_TOKENS)):
+            tokens = self.shards.check(self._read(index * _UPLOAD_TOKENS, len(part)))
+            part.copy_(torch.from_numpy(tokens.astype(np.int32)))
+        return resident
 
     def row_tokens(self, context: int) -> int:
         return min(context, self.tokens // 4)

@@ -38,8 +38,8 @@ def load_corpus(
 ) -> Corpus:
     """`tokenizer` is that of the model that is fine-tuned or that teaches; without one, it is learnt."""
 
-    def learn(texts: list[str], usual: str, **specials: bool) -> Tokenizer:
-        vocab = choose_vocab(options, board, sources.size, "".join(texts)[:100_000])
+    def learn(texts: list[str], size: int, usual: str, **specials: bool) -> Tokenizer:
+        vocab = choose_vocab(options, board, size, "".join(texts)[:100_000])
         if (options.tokenizer or PRESETS[options.preset].get("tokenizer") or usual) == "bpe":
             return learn_bpe(texts, vocab, **specials)
         return learn_characters(texts, vocab, **specials)
@@ -47,6 +47,8 @@ def load_corpus(
     contexts = [128, 64] if wants_sram(options) else [256, 128, 64]
     if sources.kind != "text" and (idle := options.given("layout", "validation")):
         raise EsptgptError(f"{flags(idle)} cannot apply to {sources.kind}.", "Leave it out.")
+    if sources.kind != "pairs" and options.unknown_answer:
+        raise EsptgptError(f"--unknown-answer cannot apply to {sources.kind}.", "Give pairs in a .csv or .jsonl file.")
     if sources.kind == "shards":
         shards = _require_tokens(Shards.open(sources.files, tokenizer))
         return TextCorpus(shards, hardware, contexts, "shards")
@@ -54,8 +56,11 @@ def load_corpus(
         pairs = read_pairs(sources, lambda text: report(Notice(text, warning=True)))
         # An answer counts once, however many questions lead to it, or the merges would all go to the answers.
         texts = [pair.question for pair in pairs] + list(dict.fromkeys(pair.answer for pair in pairs))
-        return PairCorpus(pairs, tokenizer or learn(texts, "bpe", questions=True), hardware)
+        return PairCorpus(pairs, tokenizer or learn(texts, sources.size, "bpe", questions=True), hardware)
 
+    held_out = find_sources([options.validation], model_folder, sources.encoding) if options.validation else None
+    if held_out:
+        sources = _without(sources, held_out, report)
     if sources.size < LEAST_BYTES:
         raise EsptgptError(
             f"There is too little text: {sources.size:,} bytes, and training needs {LEAST_BYTES:,}.",
@@ -66,13 +71,13 @@ def load_corpus(
     if sources.size < READABLE_BYTES and layout != "lines" and not options.base:
         advice = "Start from a trained model with `--from stories`, or give question-and-answer pairs (.csv or .jsonl)."
         report(Notice(f"{sources.size:,} bytes of text will give gibberish from scratch. {advice}", warning=True))
-    held_out = find_sources([options.validation], model_folder, sources.encoding) if options.validation else None
 
     def make_tokenizer() -> Tokenizer:
         if tokenizer:
             return tokenizer
         texts = sample_text(sources, layout, hold_out=not held_out)
-        return learn(texts, "char" if layout == "lines" else "bpe", documents=layout == "documents")
+        usual = "char" if layout == "lines" else "bpe"
+        return learn(texts, sum(sources.text_sizes), usual, documents=layout == "documents")
 
     def passages() -> Iterator[Passage]:
         yield from read_passages(sources, layout, hold_out=not held_out)
@@ -84,6 +89,17 @@ def load_corpus(
     settings = (len(sources.files), sources.encoding, layout, tokenizer.to_bytes() if tokenizer else choices)
     shards = cached_shards(model_folder / TOKENS_FOLDER, files, settings, make_tokenizer, passages())
     return TextCorpus(_require_tokens(shards), hardware, [32] if layout == "lines" else contexts, _LAYOUTS[layout])
+
+
+def _without(sources: Sources, held_out: Sources, report: Report) -> Sources:
+    """A folder or a pattern often takes in the validation file too."""
+    excluded = {file.resolve() for file in held_out.files}
+    files = tuple(file for file in sources.files if file.resolve() not in excluded)
+    if not files:
+        raise EsptgptError("--validation takes all of the text.", "Leave it out, and a part is held out by itself.")
+    if len(files) < len(sources.files):
+        report(Notice("The text of --validation is among the data, and is not trained on."))
+    return replace(sources, files=files)
 
 
 def _require_tokens(shards: Shards) -> Shards:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,10 @@ from esptgpt.trainer.sources import Sources, read_blocks
 MOST_BYTES = 50_000_000
 QUESTION_NAMES = ("question", "questions", "q", "prompt", "input", "instruction", "query", "user")
 ANSWER_NAMES = ("answer", "answers", "a", "response", "completion", "output", "reply", "assistant")
-_EXAMPLE = 'Write each line as {"question": "...", "answer": "..."}.'
+_NOT_SPACE = re.compile(r"\S")
+_EXAMPLE = 'Correct it; a pair is written {"question": "...", "answer": "..."}.'
+
+Entry = tuple[str, str, str]  # Its place in the file, a question and an answer.
 
 
 @dataclass(frozen=True)
@@ -31,13 +35,14 @@ def read_pairs(sources: Sources, warn: Callable[[str], None]) -> list[Pair]:
     answers: dict[str, str] = {}
     conflicts = []
     for file in sources.files:
-        text = "".join(block for _, block in read_blocks(file, sources.encoding))
+        text = "".join(read_blocks(file, sources.encoding))
         read = _read_table if file.suffix.lower() in (".csv", ".tsv") else _read_json
         for place, question, answer in read(file, text):
             if not question.strip() or not answer.strip():
                 lacking = "an answer" if question.strip() else "a question"
                 raise EsptgptError(f"{place} of {file} lacks {lacking}.", "Complete it or remove it.")
-            answer = answer.strip().replace("\r\n", "\n")
+            # JSON can spell half of a surrogate pair, which no encoding holds.
+            answer = answer.strip().replace("\r\n", "\n").encode(errors="replace").decode()
             if answers.setdefault(fold_question(question), answer) != answer:
                 conflicts.append(f"{place.lower()} of {file}")
     if not answers:
@@ -50,55 +55,75 @@ def read_pairs(sources: Sources, warn: Callable[[str], None]) -> list[Pair]:
     return [Pair(question, answer) for question, answer in answers.items()]
 
 
-def _columns(names: Sequence[str]) -> tuple[int, int] | None:
-    """Where the question and the answer are, if these names say."""
+def _columns(names: Sequence[str]) -> list[int] | None:
+    """Where the parts of the question are and, last, the answer, if these names say."""
     plain = [name.strip(" \t:").lower() for name in names]
-    question, answer = (
-        [plain.index(name) for name in known if name in plain] for known in (QUESTION_NAMES, ANSWER_NAMES)
-    )
-    return (question[0], answer[0]) if question and answer else None
+    questions, answers = ([name for name in known if name in plain] for known in (QUESTION_NAMES, ANSWER_NAMES))
+    if not questions or not answers:
+        return None
+    # In Alpaca's layout the instruction is followed by an input, which is often empty.
+    parts = ["instruction", "input"] if questions[:2] == ["input", "instruction"] else questions[:1]
+    return [plain.index(name) for name in (*parts, answers[0])]
 
 
-def _read_json(file: Path, text: str) -> Iterator[tuple[str, str, str]]:
-    """One array, or a record a line."""
-
-    def parse(place: str, source: str) -> Any:
-        try:
-            return json.loads(source, parse_int=str, parse_float=str)
-        except (ValueError, RecursionError) as error:
-            raise EsptgptError(f"{place} of {file} is not JSON: {error}.", _EXAMPLE) from None
-
-    if text.lstrip().startswith("["):
-        records = {f"Record {number}": record for number, record in enumerate(parse("The array", text), 1)}
-    else:
-        lines = {f"Line {number}": line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
-        records = {place: parse(place, line) for place, line in lines.items()}
-    for place, record in records.items():
-        columns = _columns(list(record)) if isinstance(record, dict) else None
-        values = [list(record.values())[column] for column in columns or ()]
+def _read_json(file: Path, text: str) -> Iterator[Entry]:
+    for place, record in _records(file, text):
+        match record:
+            case {"messages": [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]}:
+                values = [question, answer]
+            case {"messages": list()}:
+                raise EsptgptError(
+                    f"{place} of {file} is not one message from the user and one from the assistant.",
+                    "A model answers each question afresh: leave out system messages, and split conversations.",
+                )
+            case dict():
+                values = [list(record.values())[column] for column in _columns(list(record)) or ()]
+            case _:
+                values = []
         if not values or not all(isinstance(value, str) for value in values):
             raise EsptgptError(f"{place} of {file} is not a question and an answer, both as text.", _EXAMPLE)
-        yield place, values[0], values[1]
+        yield place, " ".join(values[:-1]), values[-1]
 
 
-def _read_table(file: Path, text: str) -> Iterator[tuple[str, str, str]]:
+def _records(file: Path, text: str) -> Iterator[tuple[str, Any]]:
+    """The items of an array, or values one after another, each with its place."""
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str)
+    line, start, end = 1, 0, 0
+    while found := _NOT_SPACE.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            raise EsptgptError(f"What starts on line {line} of {file} is not JSON: {error}.", _EXAMPLE) from None
+        if isinstance(value, list):
+            yield from ((f"Record {number}", item) for number, item in enumerate(value, 1))
+        else:
+            yield f"Line {line}", value
+
+
+def _read_table(file: Path, text: str) -> Iterator[Entry]:
     """The separator is the one that reveals a header, under any title; or else the one that gives two columns."""
-    tables = [rows for separator in "\t;,|" if (rows := _rows(text, separator))]
-    for rows in tables:
+    tables = [_rows(text, separator) for separator in "\t;,|"]
+    for rows, misquoted in tables:
         for index, (_, header) in enumerate(rows[:20]):
             if columns := _columns(header):
+                if misquoted:
+                    raise EsptgptError(
+                        f"Line {misquoted} of {file} has a double quote that is not closed at the end of its cell.",
+                        'Put quotes around the whole cell, and write each one inside it twice ("").',
+                    )
                 for line, cells in rows[index + 1 :]:
-                    if any(cell.strip() for cell in cells[len(header) :]):
+                    if not _blank(cells[len(header) :]):
                         raise EsptgptError(
                             f"Line {line} of {file} has more columns than the header.",
                             "Put double quotes around text that holds the separator.",
                         )
-                    cells += [""] * len(header)
-                    yield f"Line {line}", cells[columns[0]], cells[columns[1]]
+                    *question, answer = ((cells + [""] * len(header))[column] for column in columns)
+                    yield f"Line {line}", " ".join(question), answer
                 return
-    for rows in tables:
-        if all(len(cells) == 2 for _, cells in rows):
-            yield from ((f"Line {line}", question, answer) for line, (question, answer) in rows)
+    for rows, misquoted in tables:
+        if not misquoted and rows and all(len(cells) >= 2 and _blank(cells[2:]) for _, cells in rows):
+            yield from ((f"Line {line}", cells[0], cells[1]) for line, cells in rows)
             return
     if text.strip():
         raise EsptgptError(
@@ -107,10 +132,19 @@ def _read_table(file: Path, text: str) -> Iterator[tuple[str, str, str]]:
         )
 
 
-def _rows(text: str, separator: str) -> list[tuple[int, list[str]]]:
-    """The rows that hold anything, with their line numbers; none if the quotes do not suit this separator."""
+def _rows(text: str, separator: str) -> tuple[list[tuple[int, list[str]]], int | None]:
+    """The rows that hold anything, with their line numbers, and the line at which quotes stopped the reading."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    rows, line = [], 1
     try:
-        return [(reader.line_num, cells) for cells in reader if any(cell.strip() for cell in cells)]
+        for cells in reader:
+            if not _blank(cells):
+                rows.append((line, cells))
+            line = reader.line_num + 1
     except csv.Error:
-        return []
+        return rows, line
+    return rows, None
+
+
+def _blank(cells: Sequence[str]) -> bool:
+    return not any(cell.strip() for cell in cells)

@@ -1,16 +1,17 @@
 """Text files as a stream of passages, each for training or for validation."""
 
+import codecs
 import math
 import random
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, pairwise
+from itertools import islice, pairwise
 from typing import Literal
 
 from esptgpt.core.tokenizer_learning import SAMPLE_CHARACTERS
-from esptgpt.trainer.sources import BLOCK_BYTES, Sources, read_blocks
+from esptgpt.trainer.sources import BLOCK_BYTES, Sources, read_blocks, utf8_blocks
 
 Layout = Literal["text", "documents", "lines"]
 MARKER = "<|endoftext|>"
@@ -26,7 +27,7 @@ class Passage:
 
 def detect_layout(sources: Sources, given: str | None) -> Layout:
     """Judged from the beginnings of the first files, unless it is given."""
-    start = "".join(text for file in sources.files[:20] for _, text in islice(read_blocks(file, sources.encoding), 1))
+    start = "".join(text for file in sources.files[:20] for text in islice(read_blocks(file, sources.encoding), 1))
     if MARKER in start:
         return "documents"
     if given:
@@ -39,18 +40,21 @@ def detect_layout(sources: Sources, given: str | None) -> Layout:
 
 def read_passages(sources: Sources, layout: Layout, hold_out: bool) -> Iterator[Passage]:
     cuts = _validation_cuts(sources, layout) if hold_out else []
+    # A cut moves back to the end of a document or a line, but not so far that it would double what is held out.
+    reach = cuts[1] - cuts[0] if cuts and layout != "lines" else BLOCK_BYTES // 2
     offset = 0
-    for file in sources.files:
-        rest, blocks = "", read_blocks(file, sources.encoding, [cut - offset for cut in cuts])
-        for (start, block), following in pairwise(chain(blocks, [None])):  # type: ignore[misc]
-            text, rest = _cut(rest + block, layout) if following else (_closed(rest + block, layout), "")
+    for file, size in zip(sources.files, sources.text_sizes, strict=True):
+        edges = sorted({*range(0, size, BLOCK_BYTES), *(cut - offset for cut in cuts if 0 < cut - offset < size), size})
+        rest, blocks = "", _between(edges, utf8_blocks(file, sources.encoding))
+        for (start, end), block in zip(pairwise(edges), blocks, strict=True):
+            text, rest = _cut(rest + block, layout, reach) if end < size else (_closed(rest + block, layout), "")
             yield Passage(_parts(text, layout), held_out=bisect_right(cuts, offset + start) % 2 == 1)
-        offset += file.stat().st_size
+        offset += size
 
 
 def sample_text(sources: Sources, layout: Layout, hold_out: bool) -> list[str]:
     """Training text from all over the files, as much as a tokenizer is learnt from."""
-    share = SAMPLE_CHARACTERS / max(sources.size, 1)
+    share = SAMPLE_CHARACTERS / max(sum(sources.text_sizes), 1)
     sample, owed = [], 0.0
     for passage in read_passages(sources, layout, hold_out):
         for part in [] if passage.held_out else passage.parts:
@@ -67,7 +71,7 @@ def _validation_cuts(sources: Sources, layout: Layout) -> list[int]:
     One long text gives its last tenth. The end of anything else is often unlike the rest (a licence, an index,
     another file, the rarest names), so it gives the end of each of its ten sections.
     """
-    size = sources.size
+    size = sum(sources.text_sizes)
     long_text = len(sources.files) == 1 and size >= _LONG_TEXT_BYTES and layout != "lines"
     sections = 1 if long_text or size < 5000 else 10
     held = min(size // 10, MOST_VALIDATION_BYTES) // sections
@@ -75,21 +79,29 @@ def _validation_cuts(sources: Sources, layout: Layout) -> list[int]:
     return [cut for end in ends for cut in (end - held, end)]
 
 
-def _cut(text: str, layout: Layout) -> tuple[str, str]:
-    """Whole documents, lines or words, whichever it has near its end, and the rest."""
-    reach = max(0, len(text) - BLOCK_BYTES // 2)
-    for ending in [f"{MARKER}\n", "\n", " "] if layout == "documents" else ["\n", " "]:
-        if (found := text.rfind(ending, reach)) >= 0:
-            cut = found + len(ending.rstrip(" "))
+def _between(edges: Sequence[int], blocks: Iterator[bytes]) -> Iterator[str]:
+    """The text from each byte position to the next. A character that straddles one goes after it."""
+    decoder, data = codecs.getincrementaldecoder("utf-8")(), b""
+    for start, end in pairwise(edges):
+        while len(data) < end - start and (block := next(blocks, None)) is not None:
+            data += block
+        yield decoder.decode(data[: end - start])
+        data = data[end - start :]
+
+
+def _cut(text: str, layout: Layout, reach: int) -> tuple[str, str]:
+    """Whole documents, lines or words, whichever it has within `reach` of its end, and the rest."""
+    # As a last resort, cutting before a "<" keeps a marker whole.
+    for ending in [f"{MARKER}\n", "\n", " ", "<"] if layout == "documents" else ["\n", " "]:
+        if (found := text.rfind(ending, max(0, len(text) - reach))) >= 0:
+            cut = found + len(ending) if ending.endswith("\n") else found
             return text[:cut], text[cut:]
     return text, ""
 
 
 def _closed(text: str, layout: Layout) -> str:
-    """The end of a file ends its last line, and its last document."""
-    if layout == "documents" and text.strip():
-        return text.rstrip().removesuffix(MARKER) + MARKER
-    return text and text.removesuffix("\n") + "\n"
+    """The end of a file ends its last document."""
+    return text.rstrip().removesuffix(MARKER) + MARKER if layout == "documents" and text.strip() else text
 
 
 def _parts(text: str, layout: Layout) -> list[str]:

@@ -4,8 +4,9 @@ import codecs
 import glob
 import io
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -31,6 +32,11 @@ class Sources:
     def size(self) -> int:
         return sum(file.stat().st_size for file in self.files)
 
+    @cached_property
+    def text_sizes(self) -> list[int]:
+        """Each file's bytes as plain UTF-8, which do not depend on how it was saved. This reads them all."""
+        return [sum(map(len, utf8_blocks(file, self.encoding))) for file in self.files]
+
 
 def example(name: str = "workshop.txt") -> Path:
     return package_folder("models") / "examples" / name
@@ -38,7 +44,8 @@ def example(name: str = "workshop.txt") -> Path:
 
 def find_sources(names: Sequence[str | os.PathLike[str]], model_folder: Path, encoding: str | None) -> Sources:
     """Files as they are named; from folders and patterns only what is visible and outside the model folder."""
-    found = [file for name in names for file in _expand(Path(name).expanduser(), model_folder.resolve())]
+    paths = [Path(os.path.expanduser(name)) for name in names]  # noqa: PTH111 - Path's own fails on "~notes.txt".
+    found = [file for path in paths for file in _expand(path, model_folder.resolve())]
     files = tuple({file.resolve(): file for file in found}.values())
     kinds = {_kind(file): file for file in files}
     if len(kinds) > 1:
@@ -70,10 +77,11 @@ def _expand(path: Path, model_folder: Path) -> list[Path]:
     if path.exists():
         raise EsptgptError(f"{path} is not a regular file, and cannot be read twice.", "Save the text to a file first.")
     matches = sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207 - Path.glob finds hidden files.
-    files = [file for file in matches if file.is_file() and not file.resolve().is_relative_to(model_folder)]
-    if not files:
+    if not (files := [file for file in matches if file.is_file()]):
         raise EsptgptError(f"There is no file {path}.", "Check the name.")
-    return files
+    if not (outside := [file for file in files if not file.resolve().is_relative_to(model_folder)]):
+        raise EsptgptError(f"{path} matches only files inside the model folder.", "Name them, or give another --model.")
+    return outside
 
 
 def _walk(folder: Path, model_folder: Path) -> Iterator[Path]:
@@ -86,28 +94,36 @@ def _walk(folder: Path, model_folder: Path) -> Iterator[Path]:
             yield from _walk(entry, model_folder)
 
 
-def read_blocks(file: Path, encoding: str, cuts: Iterable[int] = ()) -> Iterator[tuple[int, str]]:
-    """The text with Unix line ends, in blocks, each with its first byte's position. A block starts at every cut."""
-    size = file.stat().st_size
-    starts = sorted({*range(0, size, BLOCK_BYTES), *(cut for cut in cuts if 0 < cut < size)})
+def read_blocks(file: Path, encoding: str) -> Iterator[str]:
+    """The text without byte-order marks, and with a Unix line end after every line, the last one too."""
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
+    size, last = file.stat().st_size, "\n"
     with file.open("rb") as stream:
-        for start, end in zip(starts, [*starts[1:], size], strict=False):
-            data = stream.read(end - start)
+        for start in range(0, size, BLOCK_BYTES):
+            data = stream.read(BLOCK_BYTES)
             if not start:
                 refuse_placeholder(file, data)
             try:
-                text = decoder.decode(data, final=end == size)
-            except UnicodeError as error:
-                position = end - len(error.object) + error.start if isinstance(error, UnicodeDecodeError) else start
-                raise _undecodable(file, encoding, position) from None
+                text = decoder.decode(data, final=start + BLOCK_BYTES >= size)
+            except UnicodeDecodeError as error:
+                raise _undecodable(file, encoding, start + len(data) - len(error.object) + error.start) from None
+            except UnicodeError:  # UTF-16 without a byte-order mark.
+                raise _undecodable(file, encoding, start) from None
             if "\0" in text:
-                raise _undecodable(file, encoding, start + data.find(0))
-            yield start, text.replace("\ufeff", "")
+                raise _undecodable(file, encoding, start + data.find(0), "a NUL at")
+            text = text.replace("\ufeff", "")
+            last = text[-1:] or last
+            yield text
+    if last != "\n":
+        yield "\n"
 
 
-def _undecodable(file: Path, encoding: str, position: int) -> EsptgptError:
+def utf8_blocks(file: Path, encoding: str) -> Iterator[bytes]:
+    return (block.encode(errors="replace") for block in read_blocks(file, encoding))
+
+
+def _undecodable(file: Path, encoding: str, position: int, finding: str = "see") -> EsptgptError:
     return EsptgptError(
-        f"{file} is not {encoding} text: see byte {position}.",
+        f"{file} is not {encoding} text: {finding} byte {position}.",
         "If it is text, name its encoding, such as --encoding cp1252, latin-1 or utf-16.",
     )

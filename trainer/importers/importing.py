@@ -6,10 +6,10 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from esptgpt.core.boards import Board
-from esptgpt.core.checkpoint import Checkpoint
 from esptgpt.core.errors import EsptgptError
 from esptgpt.core.folder import ModelFolder, ModelName
 from esptgpt.core.shape import Shape
+from esptgpt.trainer.context import shorten
 from esptgpt.trainer.importers.fitting import fits, most_tokens, smallest_board
 from esptgpt.trainer.importers.sources import Source, read_model
 from esptgpt.trainer.importers.trimming import ENOUGH_COVERAGE, Trimming, trim
@@ -48,9 +48,7 @@ def import_model(
     folder.require_vacant(overwrite)
     text = _read_text(find_sources([keep_vocab], folder.path, encoding)) if keep_vocab else None
     report(f"Reading {source}")
-    checkpoint = read_model(source, tokenizer)
-    if context is not None:
-        checkpoint = _with_context(checkpoint, context)
+    checkpoint = shorten(read_model(source, tokenizer), context)
 
     native, room = checkpoint.shape.vocab, most_tokens(checkpoint, board)
     most = (room or native) if vocab is None else vocab
@@ -67,16 +65,7 @@ def import_model(
 def _read_text(sources: Sources) -> str:
     if sources.size > _MOST_TEXT_BYTES:
         raise EsptgptError("The text of --keep-vocab is over 100 MB.", "Give a part of it; a few megabytes are ample.")
-    text = "".join(block for file in sources.files for _, block in read_blocks(file, sources.encoding))
+    text = "".join(block for file in sources.files for block in read_blocks(file, sources.encoding)).replace(MARKER, "")
     if not text.strip():
         raise EsptgptError("The text of --keep-vocab is empty.", "Give text like what the model should write.")
-    return text.replace(MARKER, "")
-
-
-def _with_context(checkpoint: Checkpoint, context: int) -> Checkpoint:
-    if context > (native := checkpoint.shape.context):
-        raise EsptgptError(f"The model knows {native} positions, not {context}.", f"Give --context {native} or less.")
-    weights = {
-        name: rows[:context] if name == "positions.weight" else rows for name, rows in checkpoint.weights.items()
-    }
-    return replace(checkpoint, shape=replace(checkpoint.shape, context=context), weights=weights)
+    return text
