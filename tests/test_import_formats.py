@@ -55,7 +55,8 @@ def test_shards_of_bfloat16(tmp_path):
     expected = foreign.random_model("llama")
     expected.load_state_dict(model.state_dict())
     assert len(list(tmp_path.glob("*.safetensors"))) > 1
-    assert foreign.logit_error(read_model(tmp_path / "config.json"), expected) < TOLERANCE
+    for part in (tmp_path / "config.json", *tmp_path.glob("*.index.json"), max(tmp_path.glob("*.safetensors"))):
+        assert foreign.logit_error(read_model(part), expected) < TOLERANCE
 
 
 def test_a_folder_as_the_tinystories_models_come(tmp_path):
@@ -77,6 +78,15 @@ def test_a_tied_model_that_saved_only_its_head(tmp_path):
     state = {name: value for name, value in model.state_dict().items() if ".wte." not in name}
     safetensors.torch.save_file(state, foreign.save_folder(tmp_path, model) / "model.safetensors")
     assert foreign.logit_error(read_model(tmp_path), model) < TOLERANCE
+
+
+@pytest.mark.parametrize("name", ["tuned.safetensors", "pytorch_model.bin"])
+def test_the_weights_that_are_named_are_read_and_not_those_beside_them(tmp_path, name):
+    model = foreign.random_model("gpt2", tie_word_embeddings=False)
+    foreign.save_folder(tmp_path, model)
+    model.lm_head.weight.data.neg_()
+    (torch.save if name.endswith(".bin") else safetensors.torch.save_file)(model.state_dict(), tmp_path / name)
+    assert foreign.logit_error(read_model(tmp_path / name), model) < TOLERANCE
 
 
 def test_a_hub_name_fetches_one_copy_of_the_weights(tmp_path, monkeypatch):

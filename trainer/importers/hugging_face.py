@@ -52,8 +52,8 @@ _ACTIVATIONS = {
 }
 
 
-def read(fetch: Fetch, tokenizer_path: Path | None) -> Checkpoint:
-    """Whatever can be refused is refused before the weights are fetched."""
+def read(fetch: Fetch, tokenizer_path: Path | None, weights: Path | None = None) -> Checkpoint:
+    """Whatever can be refused is refused before the weights are fetched. `weights` replaces the folder's usual file."""
     folder = fetch(["config.json"])
     if not (folder / "config.json").is_file():
         raise EsptgptError(f"{folder} has no config.json.", "For a GGUF, llama2.c or nanoGPT model, give its file.")
@@ -70,7 +70,7 @@ def read(fetch: Fetch, tokenizer_path: Path | None) -> Checkpoint:
     tokenizer = matched(folder, shape.vocab, _with_configured_space(read_tokenizer(found), found), found)
     tokenizer = with_ends(tokenizer, config.values.get("bos_token_id"), config.values.get("eos_token_id"))
 
-    tensors = _read_tensors(fetch)
+    tensors = _read_tensors([weights] if weights else _fetch_weights(fetch))
     if not config.get("tie_word_embeddings", bool, True) and "lm_head.weight" not in tensors:
         raise damaged(folder, "it has no tensor lm_head.weight")
     if family == "gpt2":  # It stores its matrices by column.
@@ -93,13 +93,16 @@ def _with_configured_space(tokenizer: Tokenizer, path: Path) -> Tokenizer:
     return replace(tokenizer, rules=tokenizer.rules & ~spaced if adds_space else tokenizer.rules | spaced)
 
 
-def _read_tensors(fetch: Fetch) -> Tensors:
-    for whole, shards in (("model.safetensors", "model-*.safetensors"), ("pytorch_model.bin", "pytorch_model-*.bin")):
+def _fetch_weights(fetch: Fetch) -> list[Path]:
+    for whole in ("model.safetensors", "pytorch_model.bin"):
+        shards = whole.replace(".", "-*-of-*.")
         folder = fetch([whole, shards])
         if paths := list(folder.glob(whole)) or sorted(folder.glob(shards)):
-            break
-    else:
-        raise EsptgptError(f"{folder} has no model.safetensors or pytorch_model.bin.", "Put the weights there.")
+            return paths
+    raise EsptgptError(f"{folder} has no model.safetensors or pytorch_model.bin.", "Put it there, or name the weights.")
+
+
+def _read_tensors(paths: Sequence[Path]) -> Tensors:
     from esptgpt.trainer.importers.torch_files import as_arrays, load
 
     return {name: tensor for path in paths for name, tensor in as_arrays(path, load(path).values).items()}

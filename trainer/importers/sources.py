@@ -1,6 +1,7 @@
 """Telling what kind of model a source is, and reading it."""
 
 import os
+import re
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +14,7 @@ Source = str | os.PathLike[str]
 
 _TORCH_SIGNATURES = (b"PK\3\4", b"\x80\2\x8a\x0a")  # A zip archive, or the pickle of older versions.
 _SINGLE_FILES = ("*.gguf", "*.pt", "*.bin")
+_PART_OF_FOLDER = re.compile(r"config\.json|.+\.index\.json|(pytorch_)?model-\d+-of-\d+\.\w+")
 
 
 def read_model(source: Source, tokenizer: Source | None = None) -> Checkpoint:
@@ -27,10 +29,12 @@ def read_model(source: Source, tokenizer: Source | None = None) -> Checkpoint:
         )
     if path.is_dir() and not (path / "config.json").exists():
         path = _only_model_in(path)
-    if path.name == "config.json" or path.name.startswith("pytorch_model") or path.suffix == ".safetensors":
+    if _PART_OF_FOLDER.fullmatch(path.name) and path.is_file():
         path = path.parent
     if path.is_dir():
         return hugging_face.read(lambda _: path, tokenizer_path)
+    if path.name.startswith("pytorch_model") or path.suffix == ".safetensors":
+        return hugging_face.read(lambda _: path.parent, tokenizer_path, weights=path)
     start = first_bytes(path)
     # These two readers bring libraries that are slow to load.
     if start.startswith(b"GGUF"):
