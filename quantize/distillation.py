@@ -12,7 +12,7 @@ from esptgpt.quantize.calibration import Batch
 from esptgpt.quantize.rounding import nearest
 from esptgpt.quantize.simulation import RoundedMatrix, Simulation
 from esptgpt.trainer.decoder import Decoder, Norm
-from esptgpt.trainer.hardware import open_hardware
+from esptgpt.trainer.hardware import local_hardware
 
 _STEP_RATE = 0.006  # In steps of INT4.
 _TABLE_RATE = 0.05  # In steps of INT8.
@@ -31,24 +31,24 @@ def distil(
         parameter.requires_grad_()
     moments = {parameter: torch.zeros(2, *parameter.shape) for parameter in rates}
     coarse = [module for module in student.modules() if isinstance(module, RoundedMatrix) and module.bits == 4]
+    hardware = local_hardware("cpu")
     began, steps = monotonic(), 0
-    with open_hardware("cpu") as hardware:
-        while (now := monotonic()) < deadline:
-            share = (now - began) / (deadline - began)
-            batch = next(batches)
-            with hardware.autocast():
-                logits, wanted = student(batch.tokens), teacher(batch.tokens)
-            logits.backward(_gradient(logits.detach(), wanted, batch))
-            steps += 1
-            pace = min(1, steps / _WARM_UP_STEPS) * (1 - share)
-            with torch.no_grad():
-                for parameter, rate in rates.items():
-                    parameter.addcmul_(_adam(parameter, moments[parameter], steps), rate, value=-pace)
-                for matrix in coarse:
-                    # A weight that sits between two codes would flip for ever; a growing pull settles it on one.
-                    matrix.steps.lerp_(nearest(matrix.steps, 4), _PULL * _STEP_RATE * pace * share)
-                    matrix.steps.clamp_(CODE_RANGE[4][0] - 0.5, CODE_RANGE[4][1] + 0.5)
-            progress(share)
+    while (now := monotonic()) < deadline:
+        share = (now - began) / (deadline - began)
+        batch = next(batches)
+        with hardware.autocast():
+            logits, wanted = student(batch.tokens), teacher(batch.tokens)
+        logits.backward(_gradient(logits.detach(), wanted, batch))
+        steps += 1
+        pace = min(1, steps / _WARM_UP_STEPS) * (1 - share)
+        with torch.no_grad():
+            for parameter, rate in rates.items():
+                parameter.addcmul_(_adam(parameter, moments[parameter], steps), rate, value=-pace)
+            for matrix in coarse:
+                # A weight that sits between two codes would flip for ever; a growing pull settles it on one.
+                matrix.steps.lerp_(nearest(matrix.steps, 4), _PULL * _STEP_RATE * pace * share)
+                matrix.steps.clamp_(CODE_RANGE[4][0] - 0.5, CODE_RANGE[4][1] + 0.5)
+        progress(share)
     student.eval().requires_grad_(False)
     return steps
 

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import torch
@@ -20,6 +19,7 @@ from esptgpt.quantize.preparation import prepare
 from esptgpt.quantize.rounding import compensate, nearest, predicted_kl, search_scales
 from esptgpt.quantize.simulation import Simulation, layer_errors, named_parts
 from esptgpt.quantize.widths import widen
+from esptgpt.trainer.context import shorten
 from esptgpt.trainer.decoder import Decoder
 
 Progress = Callable[[str, float | None], None]  # The stage, and how much of it is done if that is known.
@@ -80,12 +80,6 @@ def quantize_checkpoint(
         "layer_errors": layer_errors(simulation, decoder, batches[0].tokens),
     }
     return model
-
-
-def shorten(checkpoint: Checkpoint, context: int | None) -> Checkpoint:
-    shape = replace(checkpoint.shape, context=checkpoint.shape.checked_context(context))
-    weights = {name: checkpoint.weights[name][: size[0]] for name, size in shape.tensors().items()}
-    return replace(checkpoint, shape=shape, weights=weights)
 
 
 def _first_batches(text: Text, tokens: int) -> list[Batch]:

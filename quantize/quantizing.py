@@ -9,8 +9,9 @@ from esptgpt.core.model_file import ModelFile
 from esptgpt.core.plan import plan_file
 from esptgpt.core.samples import load_samples
 from esptgpt.quantize.calibration import held_out_text
-from esptgpt.quantize.method import Progress, quantize_checkpoint, shorten
+from esptgpt.quantize.method import Progress, quantize_checkpoint
 from esptgpt.quantize.scoring import Score, score
+from esptgpt.trainer.context import shorten
 from esptgpt.trainer.decoder import Decoder
 
 MOST_MINUTES = 24 * 60

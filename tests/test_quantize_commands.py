@@ -14,11 +14,14 @@ from esptgpt.core.engine import Engine
 from esptgpt.core.errors import EsptgptError
 from esptgpt.core.folder import ModelFolder
 from esptgpt.core.model_file import ModelFile
-from esptgpt.core.samples import Sample, Samples, save_samples
+from esptgpt.core.samples import Sample, Samples, load_samples, save_samples
 from esptgpt.core.sampling import Sampling
+from esptgpt.quantize.distillation import distil
 from esptgpt.quantize.evaluation import evaluate
+from esptgpt.quantize.generation import open_engine
 from esptgpt.quantize.method import quantize_checkpoint
 from esptgpt.quantize.quantizing import quantize
+from esptgpt.quantize.simulation import Simulation
 from esptgpt.trainer.decoder import Decoder
 from esptgpt.trainer.importers.sources import read_model
 from esptgpt.trainer.options import TrainOptions
@@ -138,6 +141,29 @@ def test_a_shorter_context_still_belongs_to_its_checkpoint(positions):
     assert report.context == folder.quantized().shape.context == 16
     assert report.measured_on == "validation text" and report.kl < 1e-3
     assert evaluate(write("text.txt", TEXT)).kl < 1e-3
+
+
+@pytest.mark.parametrize("positions", ["learned", "rotary"])
+def test_float_generation_reads_each_token_once_until_the_window_slides(positions, monkeypatch):
+    checkpoint = model_folder("model", bits=None, positions=positions, tied=False).load()
+    decoder, tokens = Decoder.from_checkpoint(checkpoint), [0, *checkpoint.tokenizer.encode("Hello").tolist()]
+    for _ in range(14):
+        tokens.append(int(decoder(torch.tensor([tokens[-16:]]))[0, -1].argmax()))
+    lengths, embed = [], torch.nn.Embedding.forward
+    monkeypatch.setattr(torch.nn.Embedding, "forward", lambda table, x: lengths.append(x.numel()) or embed(table, x))
+    engine = open_engine(context=16)
+    for _ in range(2):
+        written = "".join(engine.generate("Hello", Sampling(tokens=14, temperature=0)))
+        assert written == checkpoint.tokenizer.decode(tokens[6:])
+    assert lengths == ([6] + [1] * 10 + [16] * 3) * 2
+
+
+def test_quantizing_waits_for_no_other_process_of_torchrun(monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setattr(torch.distributed, "init_process_group", lambda *_: pytest.fail("It joined them."))
+    checkpoint = folder_with_samples().load()
+    simulation = Simulation(quantize_checkpoint(checkpoint, 4, load_samples(ModelFolder.find(), checkpoint)))
+    assert distil(simulation, Decoder.from_checkpoint(checkpoint), iter(()), 0, print) == 0
 
 
 def test_an_earlier_better_file_stays():

@@ -27,6 +27,7 @@ from esptgpt.trainer.learner import Learner
 from esptgpt.trainer.options import TrainOptions
 from esptgpt.trainer.sizing import choose_shape
 from esptgpt.trainer.start import Starter
+from esptgpt.trainer.training import train
 from support import esptgpt
 
 UNSHAPED = {"layers": None, "width": None, "context": None}
@@ -111,6 +112,7 @@ def test_the_shape_follows_the_board_the_text_and_the_time(board):
         ({"minutes": float("nan")}, "--minutes cannot be"),
         ({"preset": "huge"}, "classic"),
         ({"base": "other"}, "Leave out --layers and --width"),
+        ({"unknown_answer": "Pardon?"}, "cannot apply to text"),
         ({"board": BoardChoice("uno")}, "no board"),
     ],
 )
@@ -133,6 +135,12 @@ def test_the_schedule_follows_the_clock_when_the_machine_slows_down(monkeypatch)
     rates = [event.rate for event in events if isinstance(event, Progress)]
     assert 58 <= result.seconds <= 60.5
     assert rates[-1] < max(rates) / 20
+
+
+def test_a_run_whose_time_went_on_reading_says_so():
+    events, options = [], TrainOptions(**TINY | {"steps": None, "minutes": 1})
+    result = train([write("a.txt")], options=options, report=events.append, started=time.monotonic() - 90)
+    assert result.steps == 1 and "more --minutes" in texts(events, Notice)
 
 
 def test_a_run_that_overfits_stops_early_with_its_best_weights():
@@ -176,13 +184,24 @@ def test_a_step_never_reads_from_its_device(name, monkeypatch):
     assert loss.is_meta
 
 
+@pytest.mark.parametrize("preset", [None, "classic"])
+def test_the_code_for_gpus_learns_in_bfloat16_what_the_cpu_does_in_float32(preset, monkeypatch):
+    def loss(model, half):
+        monkeypatch.setattr("esptgpt.trainer.hardware._has_fast_bfloat16", lambda device: half)
+        return run(model=model, preset=preset, steps=30, dropout=0, device="cpu").validation_nats_per_byte
+
+    expected = loss("cpu", False)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    assert expected != loss("gpu", True) == pytest.approx(expected, rel=0.01)
+
+
 def test_two_processes_learn_what_one_does_from_both_their_batches():
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2, "--master-addr", "127.0.0.1"]
-    train = ["-m", "esptgpt", "train", write("a.txt"), "--steps", TINY["steps"], "--dropout", 0, "--json", *TINY_FLAGS]
-    command = [*torchrun, "--master-port", port, *train, "--device", "cpu"]
+    given = [write("a.txt"), "--steps", TINY["steps"], "--dropout", 0, "--json", *TINY_FLAGS]
+    command = [*torchrun, "--master-port", port, "-m", "esptgpt", "train", *given, "--device", "cpu"]
     loopback = {**os.environ, "GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}
     shared = subprocess.run(list(map(str, command)), capture_output=True, text=True, timeout=300, env=loopback)
     assert shared.returncode == 0, shared.stderr

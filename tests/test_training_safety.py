@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from training_support import PROSE, TINY_FLAGS, load, run, write
 
 from esptgpt.core.errors import EsptgptError
@@ -116,6 +117,12 @@ def test_a_loss_that_turns_to_nan_keeps_the_last_good_checkpoint(before_step):
     with pytest.raises(EsptgptError, match=r"loss is nan.*checkpoint of step 8 is kept"):
         run(steps=40)
     assert load().notes["training"]["steps"] == 8
+
+
+def test_running_out_of_memory_names_the_batch(before_step):
+    before_step(1, lambda _: torch.empty(1 << 60, dtype=torch.uint8))
+    with pytest.raises(EsptgptError, match=r"out of memory, with a batch of 4.*--accumulate"):
+        run()
 
 
 def test_a_full_disk_keeps_the_last_checkpoint_and_the_run_can_resume(monkeypatch):

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import distributed
@@ -61,8 +61,8 @@ class Hardware:
         return shared.tolist()
 
 
-@contextmanager
-def open_hardware(name: str | None) -> Iterator[Hardware]:
+def local_hardware(name: str | None) -> Hardware:
+    """The device of that name, or else the fastest, for this process alone."""
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     name = name or next(kind for kind, found in present.items() if found)
     if not present[name]:
@@ -74,12 +74,19 @@ def open_hardware(name: str | None) -> Iterator[Hardware]:
     dtype = torch.bfloat16 if _has_fast_bfloat16(device) else torch.float32
     # Once it has seen a block this large freed, glibc keeps freed tensors instead of faulting them in at every step.
     torch.empty(31 << 20, dtype=torch.uint8)
+    return Hardware(device, dtype, torch.get_num_threads())
+
+
+@contextmanager
+def open_hardware(name: str | None) -> Iterator[Hardware]:
+    """Joined with the other processes, if torchrun started several."""
+    own = local_hardware(name)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Hardware(device, dtype, torch.get_num_threads())
+        yield own
         return
-    distributed.init_process_group("cpu:gloo,cuda:nccl" if name == "cuda" else "gloo")
+    distributed.init_process_group("cpu:gloo,cuda:nccl" if own.device.type == "cuda" else "gloo")
     try:
-        yield Hardware(device, dtype, torch.get_num_threads(), distributed.get_rank(), distributed.get_world_size())
+        yield replace(own, rank=distributed.get_rank(), processes=distributed.get_world_size())
     finally:
         distributed.destroy_process_group()
 

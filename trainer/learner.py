@@ -9,6 +9,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from esptgpt.core.checkpoint import Checkpoint
 from esptgpt.trainer.batches import UNSCORED, Batch
+from esptgpt.trainer.context import shorten
 from esptgpt.trainer.corpus import Corpus, Draw
 from esptgpt.trainer.decoder import Decoder
 from esptgpt.trainer.hardware import Hardware
@@ -26,9 +27,8 @@ class Learner:
         torch.manual_seed(state.seed)
         self.decoder = Decoder(state.shape, state.recipe.dropout)
         if base:
-            # A shortened context keeps the first of the learned positions.
-            sizes = state.shape.tensors()
-            self.decoder.load_state_dict({name: torch.tensor(base.weights[name][: sizes[name][0]]) for name in sizes})
+            weights = shorten(base, state.shape.context).weights
+            self.decoder.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
         else:
             _initialise(self.decoder, state.recipe.embedding_size)
         self.decoder.to(hardware.device)

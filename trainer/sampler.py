@@ -1,6 +1,7 @@
-"""Sampling many texts at once from the float decoder."""
+"""The float decoder with a cache, and sampling many texts at once from it."""
 
 import copy
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -8,11 +9,11 @@ from torch.nn import functional
 
 from esptgpt.core.shape import Shape
 from esptgpt.trainer.decoder import Decoder
-from esptgpt.trainer.layers import rotary_turns
+from esptgpt.trainer.layers import attend, rotary_turns
 
 
 class _CachedAttention(nn.Module):
-    """Attention for one new token, on the keys and values that it has kept of the earlier ones."""
+    """Attention for a whole prompt, or for one new token on the keys and values that it has kept of earlier ones."""
 
     def __init__(self, shape: Shape, layer: int, like: Tensor, batch: int, length: int) -> None:
         super().__init__()
@@ -23,9 +24,12 @@ class _CachedAttention(nn.Module):
         self.time = 0
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        self.keys[:, :, self.time] = key[:, :, 0]
-        self.values[:, :, self.time] = value[:, :, 0]
-        self.time += 1
+        start, self.time = self.time, self.time + query.shape[2]
+        self.keys[:, :, start : self.time] = key
+        self.values[:, :, start : self.time] = value
+        if query.shape[2] > 1:
+            assert start == 0
+            return attend(query, key, value, self.scale, self.window)
         seen = slice(max(0, self.time - self.window), self.time)
         # Heads that share their keys go in as several queries of one head.
         shared = query.reshape(*key.shape[:2], -1, key.shape[3])
@@ -35,7 +39,32 @@ class _CachedAttention(nn.Module):
         return mixed.reshape(query.shape)
 
 
-@torch.no_grad()
+class CachedDecoder:
+    """Reads `batch` texts of up to `length` tokens: their prompts, then a token of each at a time."""
+
+    def __init__(self, decoder: Decoder, batch: int, length: int) -> None:
+        shape, table = decoder.shape, decoder.embedding.weight
+        self.decoder = decoder
+        # The copies share the decoder's weights and leave its own modules as they are.
+        self.blocks = copy.deepcopy(decoder.blocks, {id(weight): weight for weight in decoder.parameters()}).eval()
+        self.caches = [_CachedAttention(shape, layer, table, batch, length) for layer in range(shape.layers)]
+        for block, cache in zip(self.blocks, self.caches, strict=True):
+            block.attention = cache
+        self.turns = rotary_turns(length, shape.head_size, shape.rope_base, table.device)
+
+    @torch.no_grad()
+    def read(self, tokens: Tensor, start: int) -> Tensor:
+        """The logits [batch, vocab] after `tokens` [batch, time], which follow the first `start` that were read."""
+        decoder, places = self.decoder, slice(start, start + tokens.shape[1])
+        x = decoder.embedding(tokens)
+        if decoder.positions is not None:
+            x = x + decoder.positions.weight[places]
+        for block, cache in zip(self.blocks, self.caches, strict=True):
+            cache.time = start
+            x = block(x, self.turns[places] if decoder.positions is None else None)
+        return functional.linear(decoder.final_norm(x[:, -1]), (decoder.head or decoder.embedding).weight)
+
+
 def sample(
     decoder: Decoder, prompts: Tensor, length: int, *, temperature: float = 1.0, seed: int = 0, stop: int | None = None
 ) -> Tensor:
@@ -43,29 +72,16 @@ def sample(
 
     After `stop` comes the prompt's first token, so that one document follows another.
     """
-    shape, table = decoder.shape, decoder.embedding.weight
+    device = decoder.embedding.weight.device
     batch, given = prompts.shape
-    tokens = functional.pad(prompts.to(table.device), (0, length - given))
-    # The copies share the decoder's weights and leave its own modules as they are.
-    shared = {id(weight): weight for weight in decoder.parameters()}
-    blocks = copy.deepcopy(decoder.blocks, shared).eval()
-    for layer, block in enumerate(blocks):
-        block.attention = _CachedAttention(shape, layer, table, batch, length)
-    turns = rotary_turns(length, shape.head_size, shape.rope_base, table.device)
-    chances = torch.rand(length, batch, 1, generator=torch.Generator().manual_seed(seed)).to(table.device)
-
-    for time in range(length - 1):
-        x = decoder.embedding(tokens[:, time, None])
-        if decoder.positions is not None:
-            x = x + decoder.positions.weight[time]
-        for block in blocks:
-            x = block(x, turns[time] if decoder.positions is None else None)
-        if time + 1 >= given:
-            logits = functional.linear(decoder.final_norm(x[:, 0]), (decoder.head or decoder.embedding).weight)
-            chosen = _choose(logits, temperature, chances[time])
-            if stop is not None:
-                chosen = chosen.where((tokens[:, time] != stop) | (tokens[:, 0] == stop), tokens[:, 0])
-            tokens[:, time + 1] = chosen
+    tokens = functional.pad(prompts.to(device), (0, length - given))
+    chances = torch.rand(length, batch, 1, generator=torch.Generator().manual_seed(seed)).to(device)
+    cached = CachedDecoder(decoder, batch, length)
+    for start, end in pairwise([0, *range(given, length)]):
+        chosen = _choose(cached.read(tokens[:, start:end], start), temperature, chances[end - 1])
+        if stop is not None:
+            chosen = chosen.where((tokens[:, end - 1] != stop) | (tokens[:, 0] == stop), tokens[:, 0])
+        tokens[:, end] = chosen
     return tokens.cpu()
 
 

@@ -17,6 +17,7 @@ from esptgpt.core.plan import plan_shape
 from esptgpt.core.shape import Shape
 from esptgpt.core.tokenizer import Tokenizer
 from esptgpt.core.tokenizer_learning import SEPARATOR
+from esptgpt.trainer.context import shorten
 from esptgpt.trainer.corpus import Corpus
 from esptgpt.trainer.data import load_corpus
 from esptgpt.trainer.events import Notice, Reading, Report
@@ -64,9 +65,12 @@ class Starter:
                 options = replace(options, context=contexts[0])  # The preset's own might cut a pair.
             shape = choose_shape(options, board, corpus.tokenizer, contexts, worth, operations)
         if isinstance(corpus, PairCorpus):
-            corpus.require_room(shape.context, "Give a longer --context, or shorten its answer.")
-        if teacher:
-            _shortened(teacher.shape, shape.context)
+            longer = f"Train without {flags(options.given('base', 'teacher'))}" if parent else "Give a longer --context"
+            corpus.require_room(shape.context, f"{longer}, or shorten its answer.")
+        if teacher and shape.context > teacher.shape.context:
+            raise EsptgptError(
+                f"The teacher's context is {teacher.shape.context}, not {shape.context}.", "Give a shorter --context."
+            )
 
         work = Workload(kind, corpus.tokens, corpus.row_tokens(shape.context), operations, self.hardware.processes)
         recipe = choose_recipe(options, shape, work, float(np.std(base.weights["embedding.weight"])) if base else None)
@@ -150,16 +154,10 @@ def _saved_tokenizer(tensors: dict[str, Tensor]) -> Tokenizer:
 def _fitted(base: Checkpoint, context: int | None, board: Board) -> Shape:
     """An imported model is trained with the window that the board would have given it."""
     imported = "imported_from" in base.notes and not context
-    shape, tokenizer_bytes = _shortened(base.shape, context), len(base.tokenizer.to_bytes())
+    shape, tokenizer_bytes = shorten(base, context).shape, len(base.tokenizer.to_bytes())
     plan = plan_shape(shape, board, tokenizer_bytes=tokenizer_bytes, imported=imported)
     plan.require_fit()
     return replace(shape, context=plan.context)
-
-
-def _shortened(shape: Shape, context: int | None) -> Shape:
-    if context and context > shape.context:
-        raise EsptgptError(f"That model's context is {shape.context}, not {context}.", "Give a shorter --context.")
-    return replace(shape, context=context or shape.context)
 
 
 def _require_same_options(options: TrainOptions, started_with: TrainOptions) -> None:

@@ -1,11 +1,11 @@
 """`train`: from text to a float checkpoint in a model folder."""
 
+import re
 import time
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from esptgpt.core.errors import EsptgptError
 from esptgpt.core.folder import ModelFolder, ModelName
@@ -15,6 +15,10 @@ from esptgpt.trainer.keeper import Keeper
 from esptgpt.trainer.loop import Loop
 from esptgpt.trainer.options import TrainOptions
 from esptgpt.trainer.start import USUAL_CONFIDENCE, Names, Starter
+from esptgpt.trainer.state import RunState
+
+_OUT_OF_MEMORY = re.compile("out of memory|allocate memory|not enough memory")  # Only CUDA's has a type of its own.
+_SLOW_START_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -53,12 +57,25 @@ def train(
         keeper = (starter.resumed if resume else starter.new)(data, options, overwrite)
         state = keeper.state
         tell(Setup(keeper.learner.corpus.summary, state.shape, state.board, state.recipe, str(hardware)))
+        _warn_of_slow_start(time.monotonic() - started, state, tell)
         loop = Loop(keeper, tell, started)
         try:
             loop.run()
-        except torch.OutOfMemoryError as error:
-            raise EsptgptError("The GPU ran out of memory.", "Give a smaller --batch, and --accumulate.") from error
+        except RuntimeError as error:
+            if not _OUT_OF_MEMORY.search(str(error)):
+                raise
+            raise EsptgptError(
+                f"Training ran out of memory, with a batch of {state.recipe.batch} and a context of "
+                f"{state.shape.context}.",
+                "Give a smaller --batch, and make up for it with --accumulate.",
+            ) from error
         return _finish(keeper, loop, tell)
+
+
+def _warn_of_slow_start(seconds: float, state: RunState, report: Report) -> None:
+    if state.recipe.seconds and seconds > max(_SLOW_START_SECONDS, (state.recipe.seconds - state.seconds) / 2):
+        advice = "Give more --minutes; a text that has been tokenized is not read again."
+        report(Notice(f"Getting ready took {seconds:.0f} s, which leaves little time to train. {advice}", warning=True))
 
 
 def _finish(keeper: Keeper, loop: Loop, report: Report) -> TrainResult:
