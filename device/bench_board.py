@@ -40,7 +40,7 @@ def bench_board(
         record, identity = client.command(f"/bench {tokens}", tokens * SLOWEST_TOKEN_SECONDS), client.identity
     if "tokens_per_second" not in record or record["reason"] != "limit":
         raise EsptgptError("The board did not finish a timed run.", "Close any other terminal, and try again.")
-    bandwidth = record.get("flash_bytes_per_second")
+    bandwidth = None if identity["port"] == "pc" else record.get("flash_bytes_per_second")  # A PC has no flash.
     return Measurement(
         identity,
         tokens,

@@ -96,7 +96,8 @@ def test_the_virtual_board_is_timed_but_has_no_estimate():
     esptgpt("flash", "--port", "virtual")
     figures = json.loads(esptgpt("bench", "--port", "virtual", "--tokens", 20, "--json").stdout)
     assert figures["tokens_per_second"] > 0
-    assert (figures["tokens"], figures["estimate"]) == (20, None)
+    assert (figures["tokens"], figures["estimate"], figures["flash_bytes_per_second"]) == (20, None, None)
+    assert "on a virtual esp32" in esptgpt("bench", "--port", "virtual", "--tokens", 20).stdout
 
 
 @pytest.mark.parametrize("folder", ["the same", "retrained", "damaged"])

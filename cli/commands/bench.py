@@ -112,24 +112,26 @@ def show_profile(profile: "Profile", speed: "Speed") -> None:
 
 def show_board(measured: "Measurement", as_json: bool) -> None:
     from esptgpt.core.speed import FLASH_BYTES_PER_SECOND
+    from esptgpt.device.summaries import describe_board
 
     about, estimate, bandwidth = measured.identity, measured.estimate, measured.flash_bytes_per_second
     if as_json:
         show_json({**asdict(measured), "estimate": estimate and estimate_fields(estimate)})
         return
     print(
-        f"esptgpt {about['version']} on {about['chip']} ({about['port']} port, {about['kernels']} kernels,"
-        f" {about['cores']} of its cores): {int(about['parameters']):,} parameters at {about['bits']} bits,"
-        f" context {about['context']}, {measured.tokens} tokens\n"
+        f"esptgpt {about['version']} on {describe_board(about)}; {measured.tokens:,} tokens,"
+        f" {about['kernels']} kernels, {'one core' if about['cores'] == '1' else 'two cores'}\n"
     )
     rows = (
         ("Tokens a second", measured.tokens_per_second, estimate and estimate.estimated_tokens_per_second, ",.1f"),
         ("Flash bytes a token", measured.flash_bytes_per_token, estimate and estimate.flash_bytes_per_token, ",.0f"),
-        ("Flash, MB a second", bandwidth and bandwidth / 1e6, FLASH_BYTES_PER_SECOND / 1e6, ".1f"),
+        ("Flash, MB a second", bandwidth and bandwidth / 1e6, bandwidth and FLASH_BYTES_PER_SECOND / 1e6, ".1f"),
     )
     print(f"| {'':<19} | {'Measured':>10} | {'Estimated':>10} |\n|{'-' * 21}|{'-' * 11}:|{'-' * 11}:|")
     for label, *values, form in rows:
         cells = (f"{'' if value is None else format(value, form):>10}" for value in values)
         print(f"| {label:<19} | {' | '.join(cells)} |")
-    if not estimate and about["port"] != "pc":
+    if about["port"] == "pc":
+        say("That is this PC's speed. For a chip's, estimated, leave out --port.")
+    elif not estimate:
         say("For the estimates, give --model as you did to `flash`.")
