@@ -32,7 +32,7 @@ def converse(speaker: Speaker, sampling: Sampling, *, questions: bool, summary: 
     if typed:
         say(f"{'Ask a question' if questions else 'Type the start of a text'}, or /help. Ctrl-C stops an answer.")
     for line in _typed_lines() if typed else _piped_lines():
-        command, _, rest = line.partition(" ")
+        command, _, rest = line.lower().partition(" ")
         try:
             if command == "/quit":
                 return
@@ -42,6 +42,8 @@ def converse(speaker: Speaker, sampling: Sampling, *, questions: bool, summary: 
             elif command == "/help":
                 say("\n".join(f"{name:<10} {text}" for name, text in _COMMANDS.items()))
                 say(r"In a prompt, \n is a new line. Begin with // for a prompt that starts with /.")
+            elif command == "/more" and questions:
+                raise EsptgptError("This model gives each answer whole.", "Ask another question.")
             elif command == "/more":
                 _show(speaker.more(sampling), summary, typed)
             elif line.startswith("/") and not line.startswith("//"):
@@ -108,7 +110,7 @@ def _typed_lines() -> Iterator[str]:
 
 
 def _changed(sampling: Sampling, assignments: str) -> Sampling:
-    words = re.findall(r"[^\s=]+", assignments.lower())
+    words = re.findall(r"[^\s=]+", assignments)
     example = f"Write it like /set temperature=0.5. The settings are {', '.join(RANGES)}."
     if len(words) % 2:
         raise EsptgptError(f"{words[-1]} has no value.", example)

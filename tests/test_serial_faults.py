@@ -154,7 +154,8 @@ def test_a_crash_during_an_answer_is_explained_and_the_next_prompt_works():
 
 def test_a_question_gets_its_answer_alone_and_its_confidence():
     with scripted(b"| Blue." + done(5, b"confidence=0.912"), identity=QUESTIONS) as url:
-        shown = esptgpt("monitor", "--port", url, input="\nWhat colour?\n")
+        shown = esptgpt("monitor", "--port", url, input="\nWhat colour?\n/QUIT\n")
+        assert "each answer whole" in refusal("monitor", "--port", url, input="/more\n")
     assert shown.stdout == "Blue.\n" and "confidence 91%" in shown.stderr
 
 
