@@ -188,6 +188,6 @@ def test_the_user_s_project_is_not_taken_for_an_earlier_export(tmp_path):
         export(random_file(), tmp_path, "idf")
 
 
-def test_a_folder_that_holds_only_a_quantized_file_exports():
+def test_a_folder_that_holds_only_a_quantized_file_exports_to_any_name():
     model_folder("model").checkpoint_path.unlink()
-    assert "lib_gpt.h" in esptgpt("export", "--out", "lib").stdout
+    assert "lib_gpt.h" in esptgpt("export", "--out", "~lib").stdout

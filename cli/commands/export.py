@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -29,7 +30,8 @@ def run(
     folder = ModelFolder.find(model)
     file = folder.quantized(bits)
     plan = plan_file(file, BoardChoice(board, flash_mb, psram_mb, reserve_kb).resolve(folder.board()), context)
-    library = export_library(file, plan, out.expanduser(), format, overwrite=overwrite)
+    out = Path(os.path.expanduser(out))  # noqa: PTH111 - Path's own fails on "~notes".
+    library = export_library(file, plan, out, format, overwrite=overwrite)
     if as_json:
         show_json({**vars(library), "folder": str(library.folder)})
     else:
