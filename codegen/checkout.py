@@ -11,7 +11,7 @@ from esptgpt.core.boards import CHIPS, Board
 from esptgpt.core.plan import plan_shape
 from esptgpt.core.shape import Shape
 
-MODELS = ("models/stories/int4.esptgpt", "models/chat/int4.esptgpt")
+MODEL = "models/stories/int4.esptgpt"
 
 # Partitions and windows depend on the board alone, so a plan for any shape gives them.
 ANY_SHAPE = Shape(vocab=64, context=16, layers=1, width=16, heads=1, kv_heads=1, head_size=16, hidden=16)
@@ -20,7 +20,7 @@ ANY_SHAPE = Shape(vocab=64, context=16, layers=1, width=16, heads=1, kv_heads=1,
 def checkout_files() -> Files:
     """For 4 MB of flash, since a firmware that expects more than its board has does not boot."""
     plans = [plan_shape(ANY_SHAPE, Board(chip, flash_mb=4)) for chip in CHIPS]
-    return configuration_files(plans, None, "firmware/ports/idf/boards", FLASH_MODES[0], MODELS)
+    return configuration_files(plans, None, "firmware/ports/idf/boards", FLASH_MODES[0], MODEL)
 
 
 if __name__ == "__main__":

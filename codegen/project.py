@@ -41,14 +41,17 @@ def require_flash_mode(flash_mode: str) -> None:
 
 
 def configuration_files(
-    plans: Sequence[Plan], shape: Shape | None, config_root: str, flash_mode: str, models: Sequence[str] = ()
+    plans: Sequence[Plan], shape: Shape | None, config_root: str, flash_mode: str, model: str | None = None
 ) -> Files:
-    """Everything of a project but the C sources, with an environment for each plan's chip."""
+    """Everything of a project but the C sources, with an environment for each plan's chip.
+
+    `model` is the path of a file for `pio run -t upload` to write as well.
+    """
     require_flash_mode(flash_mode)
     values = {"config_root": config_root, "flash_bus": flash_mode[:3], "flash_megahertz": flash_mode[3:]}
     boards = [plan.board for plan in plans]
     files = {
-        name: render(f"project/{name}", boards=boards, models=models, **values)
+        name: render(f"project/{name}", boards=boards, model=model, **values)
         for name in ("platformio.ini", "CMakeLists.txt")
     }
     for plan in plans:

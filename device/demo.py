@@ -7,7 +7,7 @@ from pathlib import Path
 
 from esptgpt.core.boards import Board
 from esptgpt.core.files import package_folder
-from esptgpt.core.folder import ModelFolder, shipped_models
+from esptgpt.core.folder import ModelFolder
 from esptgpt.core.plan import plan_file
 from esptgpt.core.sampling import Sampling
 from esptgpt.device.flash import simulated_command
@@ -48,9 +48,8 @@ def demo(minutes: float = 0.3, observer: Observer = NOBODY) -> list[Tale]:
         observer.note("3/4 flash: the ESP32's firmware, built for this PC with an ESP32's memory")
         tales = [_ask(folder, "The model just trained", Path(scratch), observer)]
         observer.note("4/4 monitor: a prompt, over its serial port")
-        if "stories" in shipped_models():
-            stories = ModelFolder(package_folder("models") / "stories", shipped=True)
-            tales.append(_ask(stories, "The ready-made `stories`, trained for longer", Path(scratch), observer))
+        stories = ModelFolder(package_folder("models") / "stories", shipped=True)
+        tales.append(_ask(stories, "The ready-made `stories`, trained for longer", Path(scratch), observer))
     return tales
 
 

@@ -5,16 +5,18 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import local_platform
 import pytest
 from random_models import random_file
 
 from esptgpt.codegen import write_project
-from esptgpt.codegen.checkout import checkout_files
+from esptgpt.codegen.checkout import MODEL, checkout_files
 from esptgpt.codegen.rendering import write_changed
 from esptgpt.core.boards import CHIPS, Board
 from esptgpt.core.errors import EsptgptError
+from esptgpt.core.model_file import ModelFile
 from esptgpt.core.plan import plan_file
 from support import ROOT
 
@@ -75,6 +77,13 @@ def test_the_checkouts_project_is_current():
     assert not stale, "run `python -m esptgpt.codegen.checkout`"
 
 
+@pytest.mark.parametrize("chip", CHIPS)
+def test_the_checkouts_model_fits_its_firmware_at_its_own_context(chip):
+    file = ModelFile.read(ROOT / MODEL)
+    plan = plan_file(file, Board(chip, flash_mb=4), file.shape.context)
+    assert replace(plan, two_cores=CHIPS[chip].cores > 1).fits and len(plan.segments) == 1
+
+
 def test_a_bare_upload_in_the_checkout_includes_a_model(tmp_path):
     checkout, hook = tmp_path / "checkout", "firmware/ports/idf/platformio_hook.py"
     write_changed(checkout, checkout_files())
@@ -91,12 +100,11 @@ def test_a_bare_upload_in_the_checkout_includes_a_model(tmp_path):
     refused = upload()
     assert refused.returncode and "There is no model" in refused.stdout
 
-    for name in "stories", "chat":
-        random_file().save(checkout / "models" / name / "int4.esptgpt")
+    random_file().save(checkout / MODEL)
     (stale := checkout / "sdkconfig.esp32c3").touch()
     os.utime(stale, (0, 0))
     offset = plan_file(random_file(), Board()).partitions[-1].offset
     uploaded = upload(*(f"--environment={chip}" for chip in CHIPS))
     assert uploaded.returncode == 0, uploaded.stdout + uploaded.stderr
-    assert uploaded.stdout.count(repr((hex(offset), str(checkout / "models/stories/int4.esptgpt")))) == len(CHIPS)
+    assert uploaded.stdout.count(repr((hex(offset), str(checkout / MODEL)))) == len(CHIPS)
     assert not stale.exists()

@@ -11,7 +11,7 @@ import pytest
 from random_models import CLASSIC, model_folder
 
 from esptgpt.core.engine import Engine
-from esptgpt.core.folder import ModelFolder, shipped_models
+from esptgpt.core.folder import ModelFolder
 from esptgpt.core.sampling import Sampling
 from esptgpt.device import records, toolchain
 from esptgpt.device.flash import flash
@@ -39,7 +39,7 @@ def test_the_demo_runs_installed_from_git_and_leaves_the_user_s_things_alone(tmp
     )
     assert result.returncode == 0, result.stderr
     assert result.stdout.startswith("Once upon a time")
-    assert len(re.findall(r"\d+ tokens?, .*seed", result.stderr)) == 1 + ("stories" in shipped_models())
+    assert len(re.findall(r"\d+ tokens?, .*seed", result.stderr)) == 2 and "ready-made `stories`" in result.stderr
     assert list((tmp_path / "home").rglob("*")) == [tmp_path / "home" / "model"]
     assert records.recall() == mine
 

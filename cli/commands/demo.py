@@ -7,7 +7,6 @@ from esptgpt.output import say, stream
 
 def run(minutes: Annotated[float, Option("--minutes", help="Time for training.")] = 0.3) -> None:
     """Train, quantize, flash and monitor a small model on the virtual board, within a minute or so."""
-    from esptgpt.core.folder import shipped_models
     from esptgpt.device_display import DeviceDisplay
 
     with DeviceDisplay() as display:
@@ -19,5 +18,4 @@ def run(minutes: Annotated[float, Option("--minutes", help="Time for training.")
         say(f"\n{tale.teller}:", style="bold")
         stream([tale.text.strip()])
         say(tale.summary, style="dim")
-    with_a_board = "; with a board, esptgpt flash --model stories" if "stories" in shipped_models() else ""
-    say(f"\nNext: esptgpt train YOUR_TEXT.txt{with_a_board}", style="cyan")
+    say("\nNext: esptgpt train YOUR_TEXT.txt; with a board, esptgpt flash --model stories", style="cyan")

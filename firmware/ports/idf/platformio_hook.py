@@ -27,11 +27,10 @@ def refresh_configuration() -> None:
         sdkconfig.touch()  # PlatformIO looks for new source files only when this changes.
 
 
-def upload_model_too(choices: list[str]) -> None:
+def upload_model_too(model: Path) -> None:
     """PlatformIO writes no data partition by itself."""
-    model = next((project / choice for choice in choices if (project / choice).is_file()), None)
-    if model is None:
-        stop(f"There is no model at {' or '.join(choices)}. Set custom_model in platformio.ini to an .esptgpt file.")
+    if not model.is_file():
+        stop(f"There is no model at {model}. Set custom_model in platformio.ini to an .esptgpt file.")
     rows = csv.reader(partitions.read_text(encoding="utf-8").splitlines(), skipinitialspace=True)
     offset, size = next(row[3:5] for row in rows if row[:1] == ["model"])
     if model.stat().st_size > int(size, 0):
@@ -40,6 +39,5 @@ def upload_model_too(choices: list[str]) -> None:
 
 
 refresh_configuration()
-models = env.GetProjectOption("custom_model", "").strip().splitlines()
-if models and "upload" in COMMAND_LINE_TARGETS:
-    upload_model_too(models)
+if (name := env.GetProjectOption("custom_model", "")) and "upload" in COMMAND_LINE_TARGETS:
+    upload_model_too(project / name)
