@@ -72,6 +72,15 @@ def test_a_shorter_context_keeps_the_first_positions():
         import_model("source", "other", context=49)
 
 
+@pytest.mark.parametrize(
+    ("suffix", "context", "warns"), [("gguf", None, True), ("gguf", 512, False), ("bin", None, False)]
+)
+def test_a_conversion_that_overstates_its_context_is_pointed_out(suffix, context, warns):
+    messages = []
+    import_model(support.data(f"stories260K/stories260K.{suffix}"), context=context, report=messages.append)
+    assert ("--context" in "".join(messages)) == warns
+
+
 @pytest.mark.parametrize("family", ["gpt2", "llama"])
 def test_trimming_keeps_the_tokens_of_a_text_and_their_logits(family):
     whole = read_model(saved(family))

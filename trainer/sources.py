@@ -53,7 +53,7 @@ def find_sources(names: Sequence[str | os.PathLike[str]], model_folder: Path, en
         raise EsptgptError(f"One model cannot learn both {mixture}.", "Give files of one kind.")
     try:
         "".encode(encoding or "utf-8")
-    except LookupError:
+    except (LookupError, UnicodeError):
         raise EsptgptError(f"There is no encoding {encoding!r}.", "Try --encoding cp1252, utf-16 or gb18030.") from None
     return Sources(files, next(iter(kinds)), encoding or "utf-8")
 

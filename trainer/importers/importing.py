@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from esptgpt.core.boards import Board
+from esptgpt.core.checkpoint import Checkpoint
 from esptgpt.core.errors import EsptgptError
 from esptgpt.core.folder import ModelFolder, ModelName
 from esptgpt.core.shape import Shape
@@ -17,6 +18,7 @@ from esptgpt.trainer.passages import MARKER
 from esptgpt.trainer.sources import Sources, find_sources, read_blocks
 
 _MOST_TEXT_BYTES = 100_000_000
+_LONG_FOR_LLAMA2C = 1024
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,11 @@ def import_model(
     text = _read_text(find_sources([keep_vocab], folder.path, encoding)) if keep_vocab else None
     report(f"Reading {source}")
     checkpoint = shorten(read_model(source, tokenizer), context)
+    if context is None and _context_is_doubtful(source, checkpoint):
+        report(
+            f"The file claims a context of {checkpoint.shape.context:,}, which is long for a model from llama2.c. "
+            "If it was trained on less, import it with that --context: stories260K takes 512."
+        )
 
     native, room = checkpoint.shape.vocab, most_tokens(checkpoint, board)
     most = (room or native) if vocab is None else vocab
@@ -60,6 +67,13 @@ def import_model(
     folder.save(replace(checkpoint, board=board, notes=notes))
     larger_board = None if room else smallest_board(checkpoint)
     return Imported(folder, checkpoint.shape, board, trimming, fits(checkpoint, board), room, larger_board)
+
+
+def _context_is_doubtful(source: Source, checkpoint: Checkpoint) -> bool:
+    """Conversions to GGUF can overstate it. Those from llama2.c show by stopping at SentencePiece's start token."""
+    tokenizer = checkpoint.tokenizer
+    from_llama2c = tokenizer.first_byte is not None and tokenizer.stop == tokenizer.start
+    return from_llama2c and Path(source).suffix == ".gguf" and checkpoint.shape.context > _LONG_FOR_LLAMA2C
 
 
 def _read_text(sources: Sources) -> str:
