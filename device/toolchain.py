@@ -120,6 +120,8 @@ def build_program(
     machine = [*common, "-fno-branch-count-reg"]
     jobs = [(port / name, machine, [port], MODELS[chip]) for name in ("machine.c", *architecture.machine_sources)]
     models = (*MODELS[chip], "strict.inc") if strict else MODELS[chip]
+    if strict:  # The assembler crashes on a long hardware loop in a section that also has modelled instructions.
+        common.append("-ffunction-sections")
     jobs += [(port / "runtime.c", common, [port], models)]
     for source in sources:  # The engine needs no generated header, so one build of it serves every model.
         jobs += [(source, [*common, *flags], [port, engine, *([] if source.parent == engine else include)], models)]

@@ -44,6 +44,7 @@ uint32_t esptgpt_portable_attend(const esptgpt_head_t *head, int32_t *mixed) {
 
     int32_t best = scores[0];
     for (size_t slot = 0; slot < filled; slot++) best = esptgpt_max(best, scores[slot]);
+    __builtin_memset(head->weights, 0, 2 * padded);
     uint32_t total = esptgpt_weigh(head, best, 0, 0);
 
     for (size_t channel = 0; channel < head->cache.size; channel++) {

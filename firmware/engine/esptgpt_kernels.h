@@ -74,9 +74,8 @@ typedef struct {
     uint32_t (*attend)(const esptgpt_head_t *head, int32_t *mixed);
 } esptgpt_kernels_t;
 
-/* The softmax's numerators, padded with zeros to a multiple of 16, and their sum; also the runs, which end with an
- * empty one. The scores, and the best of them, are given as (query . key << extra_shift) + offset; this applies the
- * key scales. */
+/* Finds the runs, which end with an empty one, sets the softmax's numerators within them, and returns their sum. The
+ * scores, and the best of them, are given as (query . key << extra_shift) + offset; this applies the key scales. */
 uint32_t esptgpt_weigh(const esptgpt_head_t *head, int32_t best_score, uint32_t extra_shift, int32_t offset);
 
 /* The largest magnitude; and the same on the S3's vector unit, for values aligned to 16 bytes. */

@@ -81,19 +81,19 @@ static void prepare(void *prepared, const int16_t *codes, uint32_t columns, uint
     PAIR("m0", "%[t]") "slli %[t], %[word], 4\n" load_next "and %[t], %[t], %[low]\n" PAIR("m1", "%[t]")
 #define BYTES(load_next) PAIR("m0", "%[word]") "and %[t], %[word], %[low]\n" load_next PAIR("m1", "%[t]")
 
-/* Every instruction between the labels 2 and 3 takes three bytes, so that the entry can be computed. */
+/* Every instruction of the straight line takes three bytes, so that the entry can be computed. */
 #define STRIP_OF_ROWS(products, most_words, instructions, finish) \
     __asm__ volatile("ssr %[t]\n ldinc m0, %[x]\n ldinc m1, %[x]\n movi %[t], 3f\n sub %[entry], %[t], %[entry]\n" \
-                     "1: l32i %[word], %[row], 0\n wsr %[start], acclo\n jx %[entry]\n" \
+                     "loop %[count], 1f\n l32i %[word], %[row], 0\n wsr %[start], acclo\n jx %[entry]\n" \
                      ".begin no-transform\n .set .Lword, " #most_words "\n .rept " #most_words " - 1\n" \
                      ".set .Lword, .Lword - 1\n" products("l32i %[word], %[row], 4 * .Lword\n") ".endr\n" \
                      "3:" products("") ".end no-transform\n" \
                      finish "sub %[x], %[x], %[rewind]\n add %[row], %[row], %[stride]\n" \
-                     "addi %[sums], %[sums], 4\n bne %[sums], %[end], 1b\n" \
+                     "addi %[sums], %[sums], 4\n 1:" \
                      : [word] "=&r"(word), [t] "+&r"(t), [x] "+&r"(x), [row] "+&r"(row), [sums] "+&r"(sums), \
-                       [entry] "+&r"(entry) \
+                       [entry] "+&r"(entry), [count] "+&r"(count) \
                      : [start] "r"(strip->start), [low] "r"(low), [high] "r"(high), [rewind] "r"(rewind), \
-                       [stride] "r"(stride), [end] "r"(end) \
+                       [stride] "r"(stride) \
                      : "memory")
 
 #define STORE "rsr %[t], acclo\n sra %[t], %[t]\n s32i %[t], %[sums], 0\n"
@@ -104,8 +104,8 @@ static void prepare(void *prepared, const int16_t *codes, uint32_t columns, uint
                                                uint32_t words, uint32_t shift, int32_t *sums) { \
         const uint32_t low = bits == 4 ? 0x00F000F0 : 0x00FF00FF, high = 0x0F000F00; \
         const uint32_t rewind = words * 64 / bits, stride = 4 * rows->stride; \
-        const int32_t *x = &strip->start, *end = sums + rows->count; /* ldinc steps before it loads */ \
-        uint32_t word, t = shift + 16 - bits, entry = (words - 1) * instructions * 3; \
+        const int32_t *x = &strip->start; /* ldinc steps before it loads */ \
+        uint32_t word, count = rows->count, t = shift + 16 - bits, entry = (words - 1) * instructions * 3; \
         STRIP_OF_ROWS(products, most_words, instructions, finish); \
     }
 

@@ -1,8 +1,6 @@
 /* From attention's scores to its weights, for every set of kernels. */
 #include "esptgpt_kernels.h"
 
-typedef uint32_t __attribute__((may_alias)) pair_t;
-
 static int32_t scale_scores(const esptgpt_head_t *head, uint32_t extra_shift, int32_t offset) {
     int32_t *restrict scores = head->scores, best = INT32_MIN;
     const uint8_t *restrict scales = head->key_scales;
@@ -17,23 +15,18 @@ ESPTGPT_INLINE bool any_reaches(const int32_t *eight, int32_t lowest) {
            eight[4] >= lowest || eight[5] >= lowest || eight[6] >= lowest || eight[7] >= lowest;
 }
 
-ESPTGPT_INLINE void zero_eight(int16_t *weights) {
-    pair_t *pairs = (pair_t *)weights;
-    pairs[0] = pairs[1] = pairs[2] = pairs[3] = 0;
-}
-
 /* A gap between scores is shifted by multiplying: for the high word if `down`, else for the low. */
 ESPTGPT_INLINE uint32_t weigh(const esptgpt_head_t *head, int32_t best, int32_t lowest, uint32_t factor, bool down) {
     const int32_t *scores = head->scores, *const end = scores + head->filled;
     const uint16_t *decay = (const uint16_t *)head->decay;
-    int16_t *weights = head->weights;
     esptgpt_run_t *run = head->runs;
     uint32_t total = 0;
     ESPTGPT_OPAQUE(factor);
     for (;; run++) {
-        for (; !any_reaches(scores, lowest); scores += 8, weights += 8) zero_eight(weights);
+        while (!any_reaches(scores, lowest)) scores += 8;
         if (scores >= end) break;
         run->first_slot = (uint16_t)(scores - head->scores);
+        int16_t *weights = head->weights + run->first_slot;
         do {
             ESPTGPT_UNROLL
             for (int i = 0; i < 8; i++) {
@@ -48,7 +41,6 @@ ESPTGPT_INLINE uint32_t weigh(const esptgpt_head_t *head, int32_t best, int32_t 
         run->eights = (uint16_t)((uint32_t)(scores - head->scores - run->first_slot) / 8);
     }
     run->eights = 0;
-    if ((weights - head->weights) % 16) zero_eight(weights);
     return total;
 }
 
@@ -59,7 +51,9 @@ uint32_t esptgpt_weigh(const esptgpt_head_t *head, int32_t best_score, uint32_t 
     }
     const int32_t shift = head->shift + (int32_t)extra_shift;
     const int32_t reach = shift > 0 ? head->decay_reach << shift : head->decay_reach >> -shift;
-    for (uint32_t slot = head->filled; slot % 8; slot++) head->scores[slot] = best_score - reach; /* no weight */
+    int32_t *const unfilled = head->scores + head->filled;
+    ESPTGPT_UNROLL
+    for (int i = 0; i < 7; i++) unfilled[i] = best_score - reach; /* no weight */
     head->scores[ESPTGPT_PAD(head->filled, 8)] = best_score; /* ends the search for the next run */
     const int32_t lowest = best_score - reach + 1;
     return shift > 0 ? weigh(head, best_score, lowest, 1u << (32 - shift), true)
