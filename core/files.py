@@ -25,6 +25,11 @@ def package_folder(name: str) -> Path:
     return Path(str(resources.files(f"esptgpt.{name}")))
 
 
+def user_path(name: str | os.PathLike[str]) -> Path:
+    """With `~` expanded. Path.expanduser would fail on a name such as `~notes.txt`."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
 def write_atomically(path: Path, data: bytes) -> None:
     """Replace `path` only once all of `data` is on the disk."""
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")

@@ -7,7 +7,7 @@ from pathlib import Path
 from esptgpt.core.boards import Board
 from esptgpt.core.checkpoint import Checkpoint, Description, describe
 from esptgpt.core.errors import EsptgptError
-from esptgpt.core.files import package_folder
+from esptgpt.core.files import package_folder, user_path
 from esptgpt.core.model_file import ModelFile
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -28,7 +28,7 @@ class ModelFolder:
         if isinstance(model, ModelFolder):
             return model
         name = os.fspath(model or os.environ.get("GPT_MODEL_PATH") or "model")
-        path = Path(name).expanduser()
+        path = user_path(name)
         if name in shipped_models() and not path.is_dir():
             return cls(package_folder("models") / name, shipped=True)
         if path.is_file():
@@ -97,8 +97,14 @@ class ModelFolder:
 
     def _existing_checkpoint(self) -> Path:
         if not self.checkpoint_path.exists():
-            ready = "".join(f", or try `--model {name}`" for name in shipped_models()[-1:])
-            raise EsptgptError(f"There is no model in {self}.", f"Run `esptgpt train` or `esptgpt import`{ready}.")
+            if str(self.path) in shipped_models():
+                raise EsptgptError(
+                    f"The folder {self} holds no model, and hides the ready-made one of that name.",
+                    "Rename it, or run the command from another folder.",
+                )
+            raise EsptgptError(
+                f"There is no model in {self}.", "Run `esptgpt train` or `esptgpt import`, or try `--model stories`."
+            )
         return self.checkpoint_path
 
 

@@ -10,7 +10,7 @@ Positions = Literal["learned", "rotary"]
 Norm = Literal["layer", "rms"]
 Activation = Literal["relu", "relu2", "gelu", "gelu_tanh", "swiglu"]
 
-# The engine's accumulators are proven up to these sizes; firmware/engine/format.h holds the same numbers.
+# The engine's accumulators are proven up to these sizes; esptgpt_format.h holds the same numbers.
 LIMITS = {
     "vocab": 65535,
     "context": 4096,

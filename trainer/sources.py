@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from esptgpt.core.errors import EsptgptError
-from esptgpt.core.files import package_folder, refuse_placeholder
+from esptgpt.core.files import package_folder, refuse_placeholder, user_path
 
 Kind = Literal["text", "pairs", "shards"]
 SUFFIXES: dict[Kind, tuple[str, ...]] = {
@@ -44,7 +44,7 @@ def example(name: str = "workshop.txt") -> Path:
 
 def find_sources(names: Sequence[str | os.PathLike[str]], model_folder: Path, encoding: str | None) -> Sources:
     """Files as they are named; from folders and patterns only what is visible and outside the model folder."""
-    paths = [Path(os.path.expanduser(name)) for name in names]  # noqa: PTH111 - Path's own fails on "~notes.txt".
+    paths = [user_path(name) for name in names]
     found = [file for path in paths for file in _expand(path, model_folder.resolve())]
     files = tuple({file.resolve(): file for file in found}.values())
     kinds = {_kind(file): file for file in files}

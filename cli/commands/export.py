@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -24,14 +23,14 @@ def run(
     """Write the engine and the model as a library for your own firmware."""
     from esptgpt.codegen.library import export_library
     from esptgpt.core.boards import BoardChoice
+    from esptgpt.core.files import user_path
     from esptgpt.core.folder import ModelFolder
     from esptgpt.core.plan import plan_file
 
     folder = ModelFolder.find(model)
     file = folder.quantized(bits)
     plan = plan_file(file, BoardChoice(board, flash_mb, psram_mb, reserve_kb).resolve(folder.board()), context)
-    out = Path(os.path.expanduser(out))  # noqa: PTH111 - Path's own fails on "~notes".
-    library = export_library(file, plan, out, format, overwrite=overwrite)
+    library = export_library(file, plan, user_path(out), format, overwrite=overwrite)
     if as_json:
         show_json({**vars(library), "folder": str(library.folder)})
     else:

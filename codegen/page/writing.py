@@ -6,7 +6,7 @@ from pathlib import Path
 from esptgpt.codegen.rendering import render
 from esptgpt.core.boards import BoardChoice
 from esptgpt.core.errors import EsptgptError
-from esptgpt.core.files import write_atomically
+from esptgpt.core.files import user_path, write_atomically
 from esptgpt.core.folder import ModelFolder, ModelName
 from esptgpt.core.planning import THE_MODELS_BOARD, plan_folder
 
@@ -21,7 +21,7 @@ def write_page(
     overwrite: bool = False,
 ) -> Path:
     """Without a prompt, the model writes one. Without `bits`, the latest quantized file is shown, if there is any."""
-    path, folder = Path(out).expanduser(), ModelFolder.find(model)
+    path, folder = user_path(out), ModelFolder.find(model)
     if path.is_dir():
         raise EsptgptError(f"{path} is a folder.", f"Name a file, such as --out {path / 'model.html'}.")
     if path.exists() and not overwrite:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from esptgpt.core.checkpoint import Checkpoint
 from esptgpt.core.errors import EsptgptError
+from esptgpt.core.files import user_path
 from esptgpt.trainer.importers import hub, hugging_face, llama2c
 from esptgpt.trainer.importers.refusals import first_bytes
 
@@ -19,8 +20,8 @@ _PART_OF_FOLDER = re.compile(r"config\.json|.+\.index\.json|(pytorch_)?model-\d+
 
 def read_model(source: Source, tokenizer: Source | None = None) -> Checkpoint:
     """The model exactly as it is, from a file, a folder or a name on the Hugging Face hub."""
-    path = Path(source).expanduser()
-    tokenizer_path = Path(tokenizer).expanduser() if tokenizer else None
+    path = user_path(source)
+    tokenizer_path = user_path(tokenizer) if tokenizer else None
     if name := hub.name_in(os.fspath(source)):
         return hugging_face.read(partial(hub.download, name), tokenizer_path)
     if not path.exists():
