@@ -24,9 +24,11 @@ from esptgpt.core.tokenizer_learning import learn_bpe
 from esptgpt.trainer.events import Notice, Progress, Validation
 from esptgpt.trainer.hardware import Hardware
 from esptgpt.trainer.learner import Learner
+from esptgpt.trainer.loop import Loop
 from esptgpt.trainer.options import TrainOptions
 from esptgpt.trainer.sizing import choose_shape
 from esptgpt.trainer.start import Starter
+from esptgpt.trainer.state import RunState
 from esptgpt.trainer.training import train
 from support import esptgpt
 
@@ -149,6 +151,24 @@ def test_a_run_that_overfits_stops_early_with_its_best_weights():
     losses = [event.loss for event in events if isinstance(event, Validation)]
     assert "stopped improving" in texts(events, Notice)
     assert result.validation_nats_per_byte == pytest.approx(min(losses)) and min(losses) < losses[-1]
+
+
+def test_a_run_whose_loss_stays_level_stops_early(monkeypatch):
+    wobble = count()
+    monkeypatch.setattr(Loop, "_quick_loss", lambda self: 2 + next(wobble) / 1e4)
+    events = []
+    result = run(steps=None, minutes=5, report=events.append)
+    assert "stopped improving" in texts(events, Notice) and len(result.history) == 6
+
+
+def test_a_lengthened_run_is_given_time_to_regain_its_best(monkeypatch):
+    run(steps=None, minutes=0.01)
+    monkeypatch.setattr(Loop, "_quick_loss", lambda self: 9 - self.state.done)
+    taken = load().notes["training"]["steps"]
+    monkeypatch.setattr(RunState, "done", property(lambda self: (self.step - taken) / 20))
+    events = []
+    train(options=TrainOptions(minutes=5), resume=True, report=events.append)
+    assert "stopped improving" not in texts(events, Notice)
 
 
 def test_fine_tuning_and_teaching_start_from_another_model():

@@ -138,6 +138,18 @@ def test_a_list_is_shuffled_and_spelt_in_characters():
     assert detect_layout(verse, None) == "text"
 
 
+def test_a_list_s_window_holds_a_few_items():
+    assert corpus(write("names.txt", "\n".join(NAMES))).contexts == [32]
+    assert corpus(write("long.txt", "\n".join(name * 9 for name in NAMES)), layout="lines").contexts[0] == 128
+
+
+def test_characters_that_the_base_model_lacks_are_named():
+    run(model="parent", tokenizer="char", steps=1)
+    events = []
+    run([write("b.txt", PROSE[:3000] + "é§")], base="parent", steps=1, layers=None, width=None, report=events.append)
+    assert "left out: § é " in texts(events, Notice)
+
+
 def test_tokens_are_cached_until_the_text_or_a_setting_changes():
     shard, file = Path("model/tokens/train-00000.bin"), write("a.txt")
     first, made = corpus(file).digest, shard.stat().st_mtime_ns

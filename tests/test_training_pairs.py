@@ -83,6 +83,12 @@ def test_a_question_with_two_answers_keeps_the_first_and_warns():
     assert "line 3 of a.csv" in warnings[0]
 
 
+def test_a_first_row_that_may_be_an_unknown_header_is_named():
+    warnings = []
+    assert len(read("a.csv", "Frage;Antwort\nWer bist du?;Ein Chip.\n", warnings.append)) == 2
+    assert "Line 1 of a.csv is taken for a pair" in warnings[0]
+
+
 def test_half_an_emoji_leaves_an_answer_that_can_be_encoded():
     assert read("a.jsonl", r'{"q": "Hi", "a": "Hello \ud83d"}') == [Pair(" hi", "Hello ?")]
 

@@ -13,7 +13,7 @@ from esptgpt.trainer.events import Notice, Report
 from esptgpt.trainer.hardware import Hardware
 from esptgpt.trainer.options import TrainOptions, flags
 from esptgpt.trainer.pairs import read_pairs
-from esptgpt.trainer.passages import Passage, detect_layout, read_passages, sample_text
+from esptgpt.trainer.passages import MARKER, Passage, beginnings, detect_layout, read_passages, sample_text
 from esptgpt.trainer.questions import PairCorpus
 from esptgpt.trainer.recipe import PRESETS
 from esptgpt.trainer.shards import Shards, cached_shards
@@ -56,6 +56,8 @@ def load_corpus(
         pairs = read_pairs(sources, lambda text: report(Notice(text, warning=True)))
         # An answer counts once, however many questions lead to it, or the merges would all go to the answers.
         texts = [pair.question for pair in pairs] + list(dict.fromkeys(pair.answer for pair in pairs))
+        if tokenizer:
+            _warn_of_lacking(tokenizer, "".join(texts), report)
         return PairCorpus(pairs, tokenizer or learn(texts, sources.size, "bpe", questions=True), hardware)
 
     held_out = find_sources([options.validation], model_folder, sources.encoding) if options.validation else None
@@ -71,6 +73,8 @@ def load_corpus(
     if sources.size < READABLE_BYTES and layout != "lines" and not options.base:
         advice = "Start from a trained model with `--from stories`, or give question-and-answer pairs (.csv or .jsonl)."
         report(Notice(f"{sources.size:,} bytes of text will give gibberish from scratch. {advice}", warning=True))
+    if tokenizer:
+        _warn_of_lacking(tokenizer, beginnings(sources).replace(MARKER, ""), report)
 
     def make_tokenizer() -> Tokenizer:
         if tokenizer:
@@ -87,8 +91,27 @@ def load_corpus(
     files = sources.files + (held_out.files if held_out else ())
     choices = (options.tokenizer, options.preset, options.vocab, wants_sram(options), board)
     settings = (len(sources.files), sources.encoding, layout, tokenizer.to_bytes() if tokenizer else choices)
-    shards = cached_shards(model_folder / TOKENS_FOLDER, files, settings, make_tokenizer, passages())
-    return TextCorpus(_require_tokens(shards), hardware, [32] if layout == "lines" else contexts, _LAYOUTS[layout])
+    shards = _require_tokens(cached_shards(model_folder / TOKENS_FOLDER, files, settings, make_tokenizer, passages()))
+    if layout == "lines":
+        contexts = _contexts_for_items(shards, contexts)
+    return TextCorpus(shards, hardware, contexts, _LAYOUTS[layout])
+
+
+def _warn_of_lacking(tokenizer: Tokenizer, text: str, report: Report) -> None:
+    """Another model's tokenizer may have only the characters of its own text."""
+    characters = "".join(sorted({each for each in text if not each.isspace()}))
+    spelt = set(tokenizer.decode(tokenizer.encode(characters)))
+    if lacking := [each for each in characters if each not in spelt]:
+        listed = " ".join(lacking[:20]) + " ..." * (len(lacking) > 20)
+        advice = "To keep them, start from a model with byte-level tokens, or from nothing."
+        report(Notice(f"The model has no tokens for these, which are left out: {listed}  {advice}", warning=True))
+
+
+def _contexts_for_items(shards: Shards, usual: list[int]) -> list[int]:
+    """Items owe nothing to each other, so the shortest window that holds a few of them will do."""
+    tokens = shards.sample(1 << 14)
+    wanted = 3 * len(tokens) / max(shards.tokenizer.decode(tokens).count("\n"), 1)
+    return [context for context in usual if context < 2 * wanted] + [32]
 
 
 def _without(sources: Sources, held_out: Sources, report: Report) -> Sources:

@@ -41,7 +41,7 @@ class Loop:
         self.progress = Progress(self.state.step, self.state.done, math.nan, 0, 0, 0)
 
     def run(self) -> None:
-        """Returns when the schedule ends or validation worsens; saves and raises KeyboardInterrupt if interrupted."""
+        """Returns when the schedule ends or validation stalls; saves and raises KeyboardInterrupt if interrupted."""
         state, recipe = self.state, self.state.recipe
         with _deferred_interrupts() as interrupted:
             ticked = time.monotonic()
@@ -66,7 +66,7 @@ class Loop:
                     self._report_progress(recipe.learning_rate * factor)
                 if validating:
                     self._validate()
-                    if recipe.stops_early and self._overfitting() and state.done < 1:
+                    if recipe.stops_early and self._stopped_improving() and state.done < 1:
                         self.report(Notice("Validation has stopped improving, so training ends here."))
                         return
                 elif due_anywhere and now - self.saved > _SAVE_SECONDS:
@@ -144,9 +144,10 @@ class Loop:
         full_share = sum(batch.inputs.numel() for batch in self.full) / sum(b.inputs.numel() for b in self.quick)
         self.closing_seconds = (scored - began) * (1 + 1.1 * full_share) + 2 * (self.reported - scored) + _EXIT_SECONDS
 
-    def _overfitting(self) -> bool:
-        recent = self.state.history[-_PATIENCE:]
-        return all(entry["validation"] > 1.01 * self._best_loss() for entry in recent)
+    def _stopped_improving(self) -> bool:
+        """A level loss gets half of the run, since the falling rate usually lowers it again."""
+        losses = [entry["validation"] for entry in self.state.history[self.state.judged_from :]]
+        return min(losses[-_PATIENCE:]) > 1.01 * min(losses) or min(losses) not in losses[-self.validations // 2 :]
 
     def _save_state(self) -> None:
         self.keeper.save_state()

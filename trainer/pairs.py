@@ -36,8 +36,8 @@ def read_pairs(sources: Sources, warn: Callable[[str], None]) -> list[Pair]:
     conflicts = []
     for file in sources.files:
         text = "".join(read_blocks(file, sources.encoding))
-        read = _read_table if file.suffix.lower() in (".csv", ".tsv") else _read_json
-        for place, question, answer in read(file, text):
+        is_table = file.suffix.lower() in (".csv", ".tsv")
+        for place, question, answer in _read_table(file, text, warn) if is_table else _read_json(file, text):
             if not question.strip() or not answer.strip():
                 lacking = "an answer" if question.strip() else "a question"
                 raise EsptgptError(f"{place} of {file} lacks {lacking}.", "Complete it or remove it.")
@@ -101,7 +101,7 @@ def _records(file: Path, text: str) -> Iterator[tuple[str, Any]]:
             yield f"Line {line}", value
 
 
-def _read_table(file: Path, text: str) -> Iterator[Entry]:
+def _read_table(file: Path, text: str, warn: Callable[[str], None]) -> Iterator[Entry]:
     """The separator is the one that reveals a header, under any title; or else the one that gives two columns."""
     tables = [_rows(text, separator) for separator in "\t;,|"]
     for rows, misquoted in tables:
@@ -123,6 +123,8 @@ def _read_table(file: Path, text: str) -> Iterator[Entry]:
                 return
     for rows, misquoted in tables:
         if not misquoted and rows and all(len(cells) >= 2 and _blank(cells[2:]) for _, cells in rows):
+            if all(cell.strip().isalpha() for cell in rows[0][1][:2]):
+                warn(f"Line {rows[0][0]} of {file} is taken for a pair. If it is a header, write `question,answer`.")
             yield from ((f"Line {line}", cells[0], cells[1]) for line, cells in rows)
             return
     if text.strip():

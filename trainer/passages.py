@@ -25,9 +25,13 @@ class Passage:
     held_out: bool
 
 
+def beginnings(sources: Sources) -> str:
+    """Of the first files: enough to judge the text by, however long it is."""
+    return "".join(text for file in sources.files[:20] for text in islice(read_blocks(file, sources.encoding), 1))
+
+
 def detect_layout(sources: Sources, given: str | None) -> Layout:
-    """Judged from the beginnings of the first files, unless it is given."""
-    start = "".join(text for file in sources.files[:20] for text in islice(read_blocks(file, sources.encoding), 1))
+    start = beginnings(sources)
     if MARKER in start:
         return "documents"
     if given:

@@ -181,4 +181,4 @@ def _extend(state: RunState, options: TrainOptions) -> None:
     state.recipe = replace(state.recipe, steps=options.steps, seconds=seconds)
     state.options = replace(state.options, steps=options.steps, minutes=options.minutes)
     state.clock = state.seconds / seconds if seconds else 0
-    state.finished = False
+    state.judged_from, state.finished = len(state.history), False

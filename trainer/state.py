@@ -36,6 +36,7 @@ class RunState:
     seconds: float = 0.0
     clock: float = 0.0  # The share of the time for steps that has been used.
     history: list[dict[str, Any]] = field(default_factory=list)
+    judged_from: int = 0  # Of the history. Lengthening a run raises its rate, and for a while its loss.
     best_step: int = 0
     finished: bool = False
 
