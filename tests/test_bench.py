@@ -64,10 +64,11 @@ def test_past_the_window_a_token_s_cost_is_bounded(options, most):
     assert sum(step.instructions for step in steps[32:]) / 320 <= most * steps[31].instructions
 
 
-def test_a_question_and_answer_model_is_asked_again_until_it_has_made_the_tokens():
+def test_a_question_and_answer_model_is_counted_as_any_other():
     require_chip("esp32c3")
     file = question_file()
-    assert sum(step.tokens for step in bench(file, plan_file(file, Board("esp32c3")), 100, trace=False).steps) == 100
+    steps = bench(file, plan_file(file, Board("esp32c3")), 100, trace=False).steps
+    assert [step.tokens for step in steps] == [1] * 100
 
 
 def test_the_command_reports_counts_as_counts_and_speeds_as_estimates():

@@ -12,17 +12,16 @@ typedef struct {
     uint32_t tokens, digest;
 } tally_t;
 
-static esptgpt_status_t timed_step(esptgpt_t *gpt, tally_t *tally) {
+static void timed_step(esptgpt_t *gpt, tally_t *tally) {
     const esptgpt_info_t before = gpt->info;
-    const char *piece;
+    const char *piece = "";
     uint32_t start = port_ticks();
-    esptgpt_status_t status = esptgpt_next(gpt, &piece);
+    esptgpt_next(gpt, &piece);
     tally->ticks += port_ticks() - start;
     tally->tokens += gpt->info.generated - before.generated;
     tally->flash_bytes += gpt->info.flash_bytes - before.flash_bytes;
     tally->psram_bytes += gpt->info.psram_bytes - before.psram_bytes;
-    while (status == ESPTGPT_OK && *piece) tally->digest = (tally->digest ^ (uint8_t)*piece++) * FNV_PRIME;
-    return status;
+    while (*piece) tally->digest = (tally->digest ^ (uint8_t)*piece++) * FNV_PRIME;
 }
 
 /* False if interrupted. */
@@ -36,9 +35,7 @@ static bool generate(console_t *console, uint32_t tokens, tally_t *tally) {
     esptgpt_prompt(gpt, "");
     while (tally->tokens < tokens && !line_interrupts(&console->line)) {
         port_yield();
-        if (timed_step(gpt, tally) == ESPTGPT_OK) continue;
-        if (!gpt->info.generated) break;
-        esptgpt_prompt(gpt, ""); /* the answer to a question ends whatever the settings say */
+        timed_step(gpt, tally);
     }
     esptgpt_prompt(gpt, "");
     gpt->sampling = settings;

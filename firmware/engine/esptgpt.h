@@ -51,7 +51,7 @@ typedef struct {
     void *cores;            /* passed to share */
 } esptgpt_config_t;
 
-/* Change these at any time. A question-and-answer model ignores them, and answers greedily. */
+/* Change these at any time. A question-and-answer model ignores all but the last, and answers greedily. */
 typedef struct {
     uint32_t tokens;         /* most tokens to generate for a prompt; 0 is no limit */
     uint32_t temperature;    /* thousandths; 0 is greedy */
@@ -60,7 +60,7 @@ typedef struct {
     uint32_t repeat_penalty; /* thousandths; divides the odds of each recent token */
     uint32_t repeat_window;  /* how many tokens are recent, up to the context */
     uint32_t seed;           /* advances with each draw; set it before a prompt to repeat a text */
-    uint32_t ignore_stop;    /* nonzero to go on past the end of a document */
+    uint32_t ignore_stop;    /* nonzero to write on past any end, even an answer's, as a benchmark does */
 } esptgpt_sampling_t;
 
 /* What the engine found and did; for reading only. */

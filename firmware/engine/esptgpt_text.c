@@ -36,7 +36,7 @@ static esptgpt_status_t begin(esptgpt_t *gpt, const char *text, bool afresh) {
     state->starts_text &= !length;
     state->partial_length = 0;
     state->phase = ESPTGPT_WRITING;
-    if (gpt->info.answers_questions) {
+    if (gpt->info.answers_questions && !gpt->sampling.ignore_stop) {
         hold(state, (uint16_t)state->header->separator);
         state->phase = ESPTGPT_THINKING;
         state->cursor = state->held;

@@ -68,11 +68,8 @@ int main(void) {
     if (status == ESPTGPT_OK) status = esptgpt_self_check(&gpt);
     gpt.sampling = (esptgpt_sampling_t){.top_p = 1000, .repeat_penalty = 1000, .ignore_stop = 1};
     if (status == ESPTGPT_OK) status = esptgpt_prompt(&gpt, prompt);
-    for (uint32_t i = 0; status == ESPTGPT_OK && tokens_made < tokens; i++) {
+    for (uint32_t i = 0; status == ESPTGPT_OK && tokens_made < tokens; i++)
         status = step(&gpt, trace_interval && i % trace_interval == trace_interval / 2);
-        /* The answer to a question ends whatever the settings say, so ask again. */
-        if (status == ESPTGPT_DONE && gpt.info.generated) status = esptgpt_prompt(&gpt, prompt);
-    }
 
     machine_print("[kernels] ");
     machine_print(gpt.kernels);
