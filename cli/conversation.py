@@ -66,7 +66,7 @@ def answer(speaker: Speaker, prompt: str, sampling: Sampling, questions: bool) -
 
 def _show(pieces: Iterator[str], summary: Callable[[], str], typed: bool) -> None:
     try:
-        stream(pieces)
+        stream(pieces, wrap=True)
     except KeyboardInterrupt:
         if not typed:
             raise

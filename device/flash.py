@@ -53,7 +53,7 @@ def flash(
     port = port or ports.find_port()
 
     if port in SIMULATED_PORTS:
-        plan = _plan(file, choice.resolve(intended), context, SIMULATED_PORTS[port], observer)
+        plan = _plan(folder, file, choice.resolve(intended), context, SIMULATED_PORTS[port], observer)
         with records.new_image_folder(port) as image:
             command = simulated_command(port, file, plan, image, observer)
             with boot(command, observer) as client:
@@ -63,7 +63,7 @@ def flash(
 
     with Bootloader(port, observer, baud) as bootloader:
         found = bootloader.identify()
-        plan = _plan(file, detected_board(found, choice, intended), context, port, observer)
+        plan = _plan(folder, file, detected_board(found, choice, intended), context, port, observer)
         if backups.holds_other_firmware(found):
             backups.require_consent(found, port, yes, observer)
         identity = upload(bootloader, found, file, plan, flash_mode, observer)
@@ -83,8 +83,11 @@ def simulated_command(port: str, file: ModelFile, plan: Plan, image: Path, obser
     return tuple(str(shutil.copy(word, image)) if word in built else word for word in command)
 
 
-def _plan(file: ModelFile, board: Board, context: int | None, where: str, observer: Observer) -> Plan:
+def _plan(
+    folder: ModelFolder, file: ModelFile, board: Board, context: int | None, where: str, observer: Observer
+) -> Plan:
     plan = plan_file(file, board, context)
     plan.require_fit()
-    observer.note(f"Sending {file.path} ({file.bits} bits, {file.size:,} bytes) to {where}, an {board}.")
+    name = Path(str(folder), folder.quantized_path(file.bits).name)  # A ready-made model's path is long.
+    observer.note(f"Sending {name} ({file.bits} bits, {file.size:,} bytes) to {where}, an {board}.")
     return plan

@@ -16,6 +16,6 @@ def run(minutes: Annotated[float, Option("--minutes", help="Time for training.")
         tales = demo(minutes, display)
     for tale in tales:
         say(f"\n{tale.teller}:", style="bold")
-        stream([tale.text.strip()])
+        stream([tale.text.strip()], wrap=True)
         say(tale.summary, style="dim")
     say("\nNext: esptgpt train YOUR_TEXT.txt; with a board, esptgpt flash --model stories", style="cyan")
