@@ -28,18 +28,26 @@ ESPTGPT_INLINE int32_t dot(const half_t *halves, const int16_t *runs, size_t cou
     return sum;
 }
 
-ESPTGPT_INLINE void multiply_rows(const esptgpt_rows_t *rows, const int16_t *runs, int32_t *restrict sums, size_t halves,
-                                  uint32_t bits) {
+ESPTGPT_INLINE void multiply_rows(const esptgpt_rows_t *rows, const int16_t *restrict runs, int32_t *restrict sums,
+                                  size_t halves, uint32_t bits) {
     const half_t *row = (const half_t *)rows->words;
-    for (uint32_t i = 0; i < rows->count; i++, row += halves) sums[i] = dot(row, runs, halves, bits) >> rows->shift;
+    const uint32_t count = rows->count, shift = rows->shift;
+    for (uint32_t i = 0; i < count; i++, row += halves) sums[i] = dot(row, runs, halves, bits) >> shift;
 }
 
+#define AT_LENGTH(halves) \
+    (rows->bits == 8 ? multiply_rows(rows, prepared, sums, halves, 8) : multiply_rows(rows, prepared, sums, halves, 4))
+
+/* A short row whose length is known needs no loop, and its codes stay in registers. */
 static void multiply(const esptgpt_rows_t *rows, const void *prepared, int32_t *sums) {
-    const size_t halves = 2 * rows->stride;
-    if (rows->bits == 8)
-        multiply_rows(rows, prepared, sums, halves, 8);
-    else
-        multiply_rows(rows, prepared, sums, halves, 4);
+    switch (2 * (size_t)rows->stride) {
+    case 16: AT_LENGTH(16); break;
+    case 24: AT_LENGTH(24); break;
+    case 32: AT_LENGTH(32); break;
+    case 48: AT_LENGTH(48); break;
+    case 64: AT_LENGTH(64); break;
+    default: AT_LENGTH(2 * (size_t)rows->stride);
+    }
 }
 
 const esptgpt_kernels_t esptgpt_vector_kernels = {
