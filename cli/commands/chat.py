@@ -18,6 +18,7 @@ def run(
 ) -> None:
     """Talk with the model on the PC, as `monitor` does with a board. --prompt is the first thing said."""
     from esptgpt.conversation import answer, converse
+    from esptgpt.core.folder import ModelFolder
     from esptgpt.quantize.generation import open_engine
 
     sampling = Sampling(tokens, temperature, top_k, top_p, repeat_penalty, repeat_window, seed)
@@ -31,4 +32,4 @@ def run(
         stream(answer(engine, prompt, sampling, questions))
         say(summary(), style="dim")
     converse(engine, sampling, questions=questions, summary=summary)
-    say_next("quantize --bits 4" if engine.info.bits == 32 else "flash", model)
+    say_next("flash" if ModelFolder.find(model).has_quantized() else "quantize --bits 4", model)

@@ -18,6 +18,7 @@ def run(
 ) -> None:
     """Continue a prompt, or answer a question, on the PC. A board gives the same text."""
     from esptgpt.conversation import answer
+    from esptgpt.core.folder import ModelFolder
     from esptgpt.quantize.generation import open_engine
 
     sampling = Sampling(tokens, temperature, top_k, top_p, repeat_penalty, repeat_window, seed)
@@ -25,4 +26,4 @@ def run(
     stream(answer(engine, prompt or "", sampling, bool(engine.info.answers_questions)))
     if engine.info.answers_questions:
         say(f"Confidence: {engine.info.confidence / 1000:.0%}", style="dim")
-    say_next("quantize --bits 4" if engine.info.bits == 32 else "flash", model)
+    say_next("flash" if ModelFolder.find(model).has_quantized() else "quantize --bits 4", model)
