@@ -17,6 +17,7 @@ Layout = Literal["text", "documents", "lines"]
 MARKER = "<|endoftext|>"
 MOST_VALIDATION_BYTES = 128 * 1024
 _LONG_TEXT_BYTES = 500_000
+_PASSAGE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ class Passage:
 
 def beginnings(sources: Sources) -> str:
     """Of the first files: enough to judge the text by, however long it is."""
-    return "".join(text for file in sources.files[:20] for text in islice(read_blocks(file, sources.encoding), 1))
+    blocks = (read_blocks(file, sources.encoding) for file in sources.files[:20])
+    return "".join(text for file in blocks for text in islice(file, _PASSAGE_BYTES // BLOCK_BYTES))
 
 
 def detect_layout(sources: Sources, given: str | None) -> Layout:
@@ -45,10 +47,11 @@ def detect_layout(sources: Sources, given: str | None) -> Layout:
 def read_passages(sources: Sources, layout: Layout, hold_out: bool) -> Iterator[Passage]:
     cuts = _validation_cuts(sources, layout) if hold_out else []
     # A cut moves back to the end of a document or a line, but not so far that it would double what is held out.
-    reach = cuts[1] - cuts[0] if cuts and layout != "lines" else BLOCK_BYTES // 2
+    reach = cuts[1] - cuts[0] if cuts and layout != "lines" else _PASSAGE_BYTES // 2
     offset = 0
     for file, size in zip(sources.files, sources.text_sizes, strict=True):
-        edges = sorted({*range(0, size, BLOCK_BYTES), *(cut - offset for cut in cuts if 0 < cut - offset < size), size})
+        inside = (cut - offset for cut in cuts if 0 < cut - offset < size)
+        edges = sorted({*range(0, size, _PASSAGE_BYTES), *inside, size})
         rest, blocks = "", _between(edges, utf8_blocks(file, sources.encoding))
         for (start, end), block in zip(pairwise(edges), blocks, strict=True):
             text, rest = _cut(rest + block, layout, reach) if end < size else (_closed(rest + block, layout), "")
@@ -85,12 +88,12 @@ def _validation_cuts(sources: Sources, layout: Layout) -> list[int]:
 
 def _between(edges: Sequence[int], blocks: Iterator[bytes]) -> Iterator[str]:
     """The text from each byte position to the next. A character that straddles one goes after it."""
-    decoder, data = codecs.getincrementaldecoder("utf-8")(), b""
+    decoder, data = codecs.getincrementaldecoder("utf-8")(), bytearray()
     for start, end in pairwise(edges):
         while len(data) < end - start and (block := next(blocks, None)) is not None:
             data += block
         yield decoder.decode(data[: end - start])
-        data = data[end - start :]
+        del data[: end - start]
 
 
 def _cut(text: str, layout: Layout, reach: int) -> tuple[str, str]:

@@ -19,7 +19,7 @@ SUFFIXES: dict[Kind, tuple[str, ...]] = {
     "pairs": (".jsonl", ".ndjson", ".json", ".csv", ".tsv"),
     "shards": (".bin",),
 }
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 16  # Decoding larger blocks fragments the heap, so that memory grows with the text.
 
 
 @dataclass(frozen=True)
