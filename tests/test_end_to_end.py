@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -22,7 +23,7 @@ from support import ROOT, data, esptgpt, require
 
 
 def test_the_demo_runs_installed_from_git_and_leaves_the_user_s_things_alone(tmp_path):
-    require((ROOT / ".git").exists(), "a git checkout")
+    require((ROOT / ".git").exists() and shutil.which("git"), "git and a checkout")
     # pip builds a wheel of the latest commit and installs that.
     pip = [sys.executable, "-m", "pip", "install", "--no-index", "--no-deps", "--no-build-isolation", "--no-compile"]
     subprocess.run([*pip, "--target", tmp_path / "site", f"git+{ROOT.as_uri()}"], check=True, capture_output=True)
