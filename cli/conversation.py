@@ -9,7 +9,7 @@ from typing import Protocol
 from esptgpt.core.errors import EsptgptError
 from esptgpt.core.files import state_folder
 from esptgpt.core.sampling import FRACTIONS, RANGES, Sampling
-from esptgpt.output import say, stream
+from esptgpt.output import say, say_next, stream
 
 _COMMANDS = {
     "/more": "go on with the text",
@@ -62,6 +62,12 @@ def answer(speaker: Speaker, prompt: str, sampling: Sampling, questions: bool) -
     pieces = speaker.generate(prompt, sampling)
     yield ("" if questions else prompt) + next(pieces, "")
     yield from pieces
+
+
+def say_next_towards_a_board(model: str | None) -> None:
+    from esptgpt.core.folder import ModelFolder  # It brings numpy, which `monitor` starts without.
+
+    say_next("flash" if ModelFolder.find(model).has_quantized() else "quantize --bits 4", model)
 
 
 def _show(pieces: Iterator[str], summary: Callable[[], str], typed: bool) -> None:

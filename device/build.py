@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from esptgpt import codegen
 from esptgpt.core.errors import EsptgptError
-from esptgpt.core.files import cache_folder, write_atomically
+from esptgpt.core.files import cache_folder, user_path, write_atomically
 from esptgpt.core.model_file import ModelFile
 from esptgpt.core.plan import Plan
 from esptgpt.device.observer import Observer
@@ -105,7 +105,7 @@ def _core_folder() -> Path:
     """PlatformIO's own, so that a toolchain that the user has already is not downloaded again."""
     from platformio.project.options import get_default_core_dir  # type: ignore[import-untyped]
 
-    return _buildable(Path(os.environ.get("PLATFORMIO_CORE_DIR") or get_default_core_dir()).expanduser())
+    return _buildable(user_path(os.environ.get("PLATFORMIO_CORE_DIR") or get_default_core_dir()))
 
 
 def _buildable(folder: Path) -> Path:

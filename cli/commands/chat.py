@@ -1,6 +1,6 @@
 from esptgpt import options
 from esptgpt.core.sampling import Sampling
-from esptgpt.output import say, say_next, stream
+from esptgpt.output import say, stream
 
 
 def run(
@@ -17,8 +17,7 @@ def run(
     seed: options.Seed = None,
 ) -> None:
     """Talk with the model on the PC, as `monitor` does with a board. --prompt is the first thing said."""
-    from esptgpt.conversation import answer, converse
-    from esptgpt.core.folder import ModelFolder
+    from esptgpt.conversation import answer, converse, say_next_towards_a_board
     from esptgpt.quantize.generation import open_engine
 
     sampling = Sampling(tokens, temperature, top_k, top_p, repeat_penalty, repeat_window, seed)
@@ -32,4 +31,4 @@ def run(
         stream(answer(engine, prompt, sampling, questions))
         say(summary(), style="dim")
     converse(engine, sampling, questions=questions, summary=summary)
-    say_next("flash" if ModelFolder.find(model).has_quantized() else "quantize --bits 4", model)
+    say_next_towards_a_board(model)

@@ -1,6 +1,6 @@
 from esptgpt import options
 from esptgpt.core.sampling import Sampling
-from esptgpt.output import say, say_next, stream
+from esptgpt.output import say, stream
 
 
 def run(
@@ -17,8 +17,7 @@ def run(
     seed: options.Seed = None,
 ) -> None:
     """Continue a prompt, or answer a question, on the PC. A board gives the same text."""
-    from esptgpt.conversation import answer
-    from esptgpt.core.folder import ModelFolder
+    from esptgpt.conversation import answer, say_next_towards_a_board
     from esptgpt.quantize.generation import open_engine
 
     sampling = Sampling(tokens, temperature, top_k, top_p, repeat_penalty, repeat_window, seed)
@@ -26,4 +25,4 @@ def run(
     stream(answer(engine, prompt or "", sampling, bool(engine.info.answers_questions)))
     if engine.info.answers_questions:
         say(f"Confidence: {engine.info.confidence / 1000:.0%}", style="dim")
-    say_next("flash" if ModelFolder.find(model).has_quantized() else "quantize --bits 4", model)
+    say_next_towards_a_board(model)
