@@ -99,7 +99,7 @@ def load_corpus(
 
 def _warn_of_lacking(tokenizer: Tokenizer, text: str, report: Report) -> None:
     """Another model's tokenizer may have only the characters of its own text."""
-    characters = "".join(sorted({each for each in text if not each.isspace()}))
+    characters = "".join(sorted(each for each in set(text) if not each.isspace()))
     spelt = set(tokenizer.decode(tokenizer.encode(characters)))
     if lacking := [each for each in characters if each not in spelt]:
         listed = " ".join(lacking[:20]) + " ..." * (len(lacking) > 20)
