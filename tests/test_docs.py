@@ -35,7 +35,6 @@ def home(tmp_path_factory):
     (folder / "notes.txt").write_text(example().read_text("utf-8")[:20_000], "utf-8")
     (folder / "trial.c").write_text(TRIAL)
     shutil.copytree(example("chat.csv").parent, folder / "models" / "examples")
-    shutil.copy(example("chat.csv"), folder)
     train([folder / "notes.txt"], folder / "model", TrainOptions(steps=3, seed=1))
     quantize(folder / "model", minutes=0)
     return folder

@@ -92,7 +92,8 @@ def test_library_and_examples_compile_for_each_chip_as_arduino_would(tmp_path, c
         for kind, file in {"questions": question_file(), "text": random_file()}.items():
             library = export(file, tmp_path / example / kind, format)
             include = [*headers, library.folder / "src", library.folder / "src/engine"]
-            compile_one(example_source(library, example), include, flags, toolchain.compiler(chip))
+            compiled = compile_one(example_source(library, example), include, flags, toolchain.compiler(chip))
+            assert compiled.stat().st_size
     for source in (library.folder / "src").rglob("*.c"):  # As far as assembly: Debian's assembler has no PIE.
         command = [toolchain.compiler(chip), "-Wall", "-Wextra", "-Werror", *flags, f"-I{tmp_path}", "-S", source]
         run(command, tmp_path / "unused.s")

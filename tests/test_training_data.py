@@ -88,6 +88,7 @@ def test_bad_bytes_are_named_with_their_position(monkeypatch):
 
 def test_a_long_text_validates_on_its_last_tenth(monkeypatch):
     monkeypatch.setattr(sources, "BLOCK_BYTES", 50_001)
+    monkeypatch.setattr("esptgpt.trainer.passages._PASSAGE_BYTES", 50_001)
     text = PROSE.replace("tea", "茶") * 2
     training, validation = decoded(corpus(write("long.txt", text)))
     assert training + validation == text
