@@ -157,6 +157,7 @@ def test_in_a_terminal_control_c_stops_the_answer_and_lines_are_edited_and_recal
 
     pid, terminal = pty.fork()
     if not pid:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Tests started in the background inherit it ignored.
         os.execve(
             sys.executable, [*MONITOR, "--seed", "1"], {**os.environ, "TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
         )
